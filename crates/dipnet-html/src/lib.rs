@@ -1,0 +1,1 @@
+//! HTML and XML trees with CSS and XPath selection, for dipnet.

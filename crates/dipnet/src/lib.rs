@@ -1,0 +1,1 @@
+//! An asynchronous crawler and bulk downloader that paces itself and loses nothing.

@@ -1,0 +1,1 @@
+//! A loopback web site to practise dipnet on.
