@@ -1,0 +1,1 @@
+//! Reading, checking and compiling a job. Nothing here touches the network.

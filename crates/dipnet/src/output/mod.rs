@@ -1,0 +1,1 @@
+//! Names, whole files, joins and record formats. Nothing here touches the network.
