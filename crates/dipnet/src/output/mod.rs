@@ -1,1 +1,5 @@
 //! Names, whole files, joins and record formats. Nothing here touches the network.
+
+pub(crate) mod name;
+pub(crate) mod records;
+pub(crate) mod sort;
