@@ -13,6 +13,7 @@ mod request;
 mod settings;
 
 pub use error::Error;
+pub use extract::reply::Reply;
 pub use extract::row::Row;
 pub use fault::FaultKind;
 pub use report::{Attempt, Cause, Counts, Event, Outcome, Progress, Status, StepProgress, Summary, Verdict, Written};
