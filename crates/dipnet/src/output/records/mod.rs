@@ -1,6 +1,21 @@
 //! Rows as files, in bounded memory.
 
+mod csv;
+mod json;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod sqlite;
+mod table;
+#[cfg(feature = "xlsx")]
+mod xlsx;
+
+use std::fs::File;
+use std::io::{self, BufWriter};
 use std::path::Path;
+
+use self::table::Table;
+use super::sort::Sorted;
+use crate::Error;
 
 /// A kind of records file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,3 +52,31 @@ impl Format {
         }
     }
 }
+
+/// Writes `rows`, each a JSON object, to a new file and counts them. Without `columns`, a table has every
+/// field, in order of first appearance. `name` is the sheet's or the SQL table's.
+pub(crate) fn write(
+    format: Format,
+    file: &Path,
+    name: &str,
+    columns: Option<&[String]>,
+    rows: &mut Sorted,
+) -> Result<u64, Error> {
+    let mut attempt = || {
+        let out = BufWriter::with_capacity(256 << 10, File::create(file)?);
+        match format {
+            Format::JsonLines => json::write(out, &json::LINES, columns, rows),
+            Format::Json => json::write(out, &json::ARRAY, columns, rows),
+            Format::Csv => csv::write(out, Table::survey(rows, columns, &csv::LIMITS)?),
+            #[cfg(feature = "xlsx")]
+            Format::Xlsx => xlsx::write(out, file, name, Table::survey(rows, columns, &xlsx::LIMITS)?),
+            Format::Sqlite => sqlite::write(file, name, Table::survey(rows, columns, &sqlite::LIMITS)?),
+            #[cfg(feature = "parquet")]
+            Format::Parquet => parquet::write(out, Table::survey(rows, columns, &parquet::LIMITS)?),
+        }
+    };
+    attempt().map_err(|cause: io::Error| Error::file("write", file, &cause))
+}
+
+#[cfg(test)]
+mod tests;
