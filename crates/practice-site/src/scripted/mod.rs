@@ -17,7 +17,7 @@ mod seen;
 
 use std::collections::HashMap;
 use std::io::{self, BufReader};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -54,7 +54,7 @@ impl Scripted {
     /// # Panics
     /// If no loopback port can be opened.
     pub fn start(script: impl Fn(&Seen) -> Answer + Send + Sync + 'static) -> Self {
-        let listener = listen().expect("a free loopback port");
+        let listener = crate::listen(0).expect("a free loopback port");
         let address = listener.local_addr().expect("a bound listener has an address");
         let shared = Arc::new(Shared { script: Box::new(script), state: Mutex::default() });
         let accepting = Arc::clone(&shared);
@@ -119,14 +119,6 @@ impl Drop for Scripted {
         // Wakes the thread that waits in `accept`.
         TcpStream::connect(self.address).ok();
     }
-}
-
-/// The standard library's backlog of 128 would make a burst of connections wait a second for a second try.
-fn listen() -> io::Result<TcpListener> {
-    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None)?;
-    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
-    socket.listen(4096)?;
-    Ok(socket.into())
 }
 
 impl Shared {
