@@ -2,6 +2,8 @@
 
 mod map;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,5 +1,8 @@
 //! A whole reply, and the views of it that are made once, on first use.
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};

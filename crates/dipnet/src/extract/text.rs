@@ -2,6 +2,8 @@
 
 mod evidence;
 mod label;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

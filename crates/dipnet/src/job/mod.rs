@@ -1,1 +1,4 @@
 //! Reading, checking and compiling a job. Nothing here touches the network.
+
+pub(crate) mod list;
+pub(crate) mod pattern;
