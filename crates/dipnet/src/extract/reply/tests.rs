@@ -41,7 +41,7 @@ fn names_come_from_the_disposition_as_browsers_read_it() {
 fn names_come_from_the_url_and_extensions_from_the_content() {
     let cases: [(&str, &str, &[u8], &str); 12] = [
         ("/%E5%9B%BE+1.png?x=.gif", "", JPEG, "图+1.png"),
-        ("/%CD%BC%C6%AC.jpg", "", JPEG, "图片.jpg"),
+        ("/%B7%E7%BE%B0.jpg", "", JPEG, "风景.jpg"),
         ("/a%2Fb%00.jpg", "", JPEG, "a_b_.jpg"),
         ("/photo", "text/html", JPEG, "photo.jpg"),
         ("/2301.12345", "", b"%PDF-1.7", "2301.12345.pdf"),

@@ -106,7 +106,9 @@ impl<'a> Evidence<'a> {
         let count = |wanted: fn(char) -> bool| text.chars().filter(|&c| wanted(c)).count();
         let letters = count(|c| !c.is_ascii());
         let undefined = count(|c| matches!(c, '\u{fffd}' | '\u{80}'..='\u{9f}'));
-        if undefined > 1 && undefined * 8 > letters {
+        // In a two-byte encoding, each accented letter of a Western text swallows the plain one after it.
+        let swallows = letters > 3 && !label.is_single_byte() && pairs(self.sample()).all(|(_, next)| next.is_ascii());
+        if undefined > 1 && undefined * 8 > letters || undefined > 0 && swallows {
             return true;
         }
         let odd = if label == WINDOWS_1252 {

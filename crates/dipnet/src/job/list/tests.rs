@@ -65,7 +65,7 @@ fn every_layout_gives_the_same_urls() {
 fn names_survive_every_encoding() {
     let cases: [(&Encoding, &str, &str); 6] = [
         (GBK, "名称", "孙悟空的画像"),
-        (GBK, "name", "猫"),
+        (GBK, "name", "狗"),
         (BIG5, "名稱", "孫悟空的畫像，還有豬八戒"),
         (SHIFT_JIS, "名前", "ねこの写真"),
         (WINDOWS_1252, "name", "café"),
