@@ -108,11 +108,16 @@ impl Reply {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
         serde_json::from_str(self.json_text()).or_else(|_| {
             // Our reader takes more than serde's does, and says better what is wrong.
-            let mut strict = Vec::new();
-            json::write(&self.json_value().map_err(|fault| self.error(fault.message))?, &mut strict);
-            serde_json::from_slice(&strict)
+            serde_json::from_str(&self.strict_json()?)
                 .map_err(|cause| self.error(format!("the JSON does not fit {}: {cause}", std::any::type_name::<T>())))
         })
+    }
+
+    /// The body as JSON that any parser takes: unwrapped, and with bad escapes and control characters mended.
+    pub fn strict_json(&self) -> Result<String, Error> {
+        let mut strict = Vec::with_capacity(self.0.body.len());
+        json::write(&json::parse(self.text()).map_err(|fault| self.error(fault.message))?, &mut strict);
+        Ok(String::from_utf8(strict).unwrap_or_default())
     }
 
     /// The text less a BOM and a JSONP wrapper, for a JSON parser of your own.
