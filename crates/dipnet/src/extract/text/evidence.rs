@@ -57,8 +57,8 @@ impl<'a> Evidence<'a> {
             let shifts = memchr::memchr_iter(0x1B, self.bytes).any(|at| self.bytes[at..].starts_with(b"\x1b$B"));
             return if shifts && self.bytes.is_ascii() { ISO_2022_JP } else { UTF_8 };
         }
-        // Other encodings make about one sound character by chance for every four broken ones.
-        if self.sound + 1 >= 2 * self.broken {
+        // Other encodings make about one sound character by chance for every four broken ones, but a word may be lucky.
+        if self.sound + 1 >= 2 * self.broken && !is_everyday_chinese(self.sample()) {
             return UTF_8;
         }
         // The detector panics on a top-level domain that is not in lower-case ASCII.
