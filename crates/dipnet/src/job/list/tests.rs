@@ -176,3 +176,18 @@ fn workbooks_give_links_numbers_and_dates() {
         assert_eq!(list.rows().unwrap().map(|(line, _)| line).collect::<Vec<_>>(), [4, 5, 7]);
     }
 }
+
+#[test]
+fn any_text_gives_rows_or_a_message_and_skips_alike() {
+    let pieces =
+        ["http://h/a", "url", "名", "x", "1", ",", ";", "\t", "\"", "\n", "\n", "\r", " ", "#", "sep=", "{\"a\":1}"];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let content: String = (0..random.usize(..25)).filter_map(|_| random.choice(pieces)).collect();
+        let wanted = if random.bool() { UrlColumn::Find } else { UrlColumn::NotNeeded };
+        let Ok(list) = open(if random.bool() { "a.csv" } else { "a.txt" }, &content, wanted) else { continue };
+        for (n, (line, _)) in list.rows().unwrap().enumerate() {
+            assert_eq!(list.rows().unwrap().nth(n).map(|(line, _)| line), Some(line), "{content:?}");
+        }
+    }
+}
