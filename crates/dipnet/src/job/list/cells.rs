@@ -45,7 +45,9 @@ impl Cell {
 
 /// Drops white space, and the invisible marks that come with copied text and joined files.
 pub(super) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{1a}'))
+    text.trim_matches(|c: char| {
+        c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{1a}' | '\0')
+    })
 }
 
 pub(super) fn is_url(text: &str) -> bool {
@@ -62,7 +64,12 @@ pub(super) fn entry(line: &str) -> Option<&str> {
         Some(inner) if inner.is_empty() || is_url(inner) => Some(inner),
         _ => Some(line),
     }
-    .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    .filter(|line| !line.is_empty() && !line.starts_with('#') && !line.starts_with("// ") && !is_fence(line))
+}
+
+/// Whether a line is the edge of a Markdown code block, copied along with the list.
+fn is_fence(line: &str) -> bool {
+    line.starts_with("```")
 }
 
 /// How a table's lines hold their cells.
@@ -82,7 +89,7 @@ pub(super) fn next_record(lines: &mut Lines, separator: Separator) -> Option<Lin
         let (number, line) = lines.next()?;
         let cells = match (line, separator) {
             (Err(cause), _) => Err(cause),
-            (Ok(""), _) => continue,
+            (Ok(line), _) if line.is_empty() || is_fence(line) => continue,
             (Ok(line), Separator::Sheet) => Ok(from_sheet(line)),
             (Ok(line), Separator::None) => {
                 Ok(split(entry(line).unwrap_or_default(), '\n').unwrap_or_else(|_| vec![Cell::new(line)]))

@@ -85,8 +85,8 @@ impl Layout {
             UrlColumn::Named(name) => name != "line",
             _ => {
                 let has_urls = entries.iter().any(|(_, line)| is_url(line));
-                let named =
-                    entries[..titles].last().is_some_and(|(_, line)| table::url_name_rank(line) == table::EXACT);
+                let above = if entries.len() == 1 { &entries[..] } else { &entries[..titles] };
+                let named = above.last().is_some_and(|(_, line)| table::url_name_rank(line) == table::EXACT);
                 named || is_sheet && (titles > 0 || !has_urls && *wanted == UrlColumn::NotNeeded)
             }
         };

@@ -26,6 +26,7 @@ fn every_layout_gives_the_same_urls() {
         ("a.txt", "A\nB"),
         ("a.txt", "\u{feff}A\r\n\r\n# later, maybe\r\n  B\u{a0}\r\n"),
         ("a.txt", "A\rB\r"),
+        ("a.csv", "```csv\nn,url\nx,\"A\"\ny,B\0\n```\n"),
         ("a.txt", "My pictures, 2026\n=====\n<A>\n\"B\"\n"),
         ("a.txt", "URL\nA\nB\n"),
         ("a.txt", "A\tcat\nB\n"),
@@ -43,7 +44,7 @@ fn every_layout_gives_the_same_urls() {
         ("a.csv", ",,\n,name,url,,\n,x,\"A\",,\n,name,url,,\n,y,B\n"),
         ("a.csv", "#,page,url\n1,http://h/p,\"A\"\n# a remark\n2,http://h/q,B\n"),
         ("a.tsv", "name\thref\n\"Best\" of\tA\n5\" disk\tB\n"),
-        ("a.jsonl", "{\"id\": 1, \"u\": \"A\"}\n\n{\"u\": \"B\", \"x\": [1]}\n"),
+        ("a.jsonl", "{\"id\": 1, \"u\": \"A\"}\n\n{\"u\": \"B\", \"x\": [1]}\n// end\n"),
     ] {
         let expected = ["http://h/a,1;2", "HTTPS://h/b"];
         let (a, b) = if content.contains(';') { ("http://h/a,1", expected[1]) } else { (expected[0], expected[1]) };
@@ -100,6 +101,7 @@ fn a_jobs_list_needs_no_urls() {
         ("a.csv", ",n,n\n0,\"say \"\"hi\"\"\",b\n", "column_1=0,n=say \"hi\",n_2=b"),
         ("a.csv", "id,name\n", ""),
         ("a.csv", "", ""),
+        ("a.txt", "url\n", ""),
         ("a.jsonl", "{\"id\": 123456789012345678901234567890}", "id=123456789012345678901234567890"),
     ] {
         assert_eq!(show(&open(name, content, UrlColumn::NotNeeded).unwrap()), expected, "{content:?}");
@@ -142,7 +144,7 @@ fn doubt_is_refused_with_the_way_out() {
         (b"[\n {\"url\": \"http://h/\"}\n]", UrlColumn::Find, "one JSON document"),
         (b"\xD0\xCF\x11\xE0\xA1\xB1", UrlColumn::Find, "old or password-protected"),
         (b"PK\x03\x04 cut short", UrlColumn::Find, "xlsx"),
-        (b"\x1f\x8b\x08\0\0\0", UrlColumn::Find, "not text"),
+        (b"\x1f\x8b\x08\0\0\0\x03", UrlColumn::Find, "not text"),
     ] {
         let message = open("a.csv", content, wanted).err().unwrap();
         assert!(message.contains(cause) && message.contains("a.csv"), "{message}");
