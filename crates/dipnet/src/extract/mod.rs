@@ -7,3 +7,5 @@ pub(crate) mod json;
 pub(crate) mod reply;
 mod sniff;
 pub(crate) mod text;
+pub(crate) mod follow;
+pub(crate) mod sitemap;

@@ -1,0 +1,162 @@
+//! Which links a crawl follows: its scope and patterns, when two URLs are one page, and traps.
+
+use std::sync::Arc;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use url::{Position, Url};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Longer URLs, and deeper paths, are taken for traps.
+const LONGEST_URL: usize = 4096;
+const DEEPEST_PATH: usize = 32;
+/// How often one folder's name may occur in a path. Dates such as `/01/01/01/` reach three.
+const MOST_REPEATS: usize = 3;
+/// How often one query parameter may occur with the same value, and with any.
+const MOST_EQUAL_PAIRS: usize = 2;
+const MOST_EQUAL_NAMES: usize = 20;
+/// How many URLs may be wrapped one in another, as in `?next=/login?next=/login…`.
+const MOST_NESTING: usize = 3;
+
+/// The part of the web that a crawl keeps to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Scope {
+    host: Arc<str>,
+    /// `None` for a scheme's usual port, so that a site's move from http to https stays in scope.
+    port: Option<u16>,
+    /// The start of every path; `None` for a whole host.
+    folder: Option<Arc<str>>,
+}
+
+impl Scope {
+    /// The folder that holds `url`, and all below it.
+    pub fn folder(url: &Url) -> Self {
+        let path = tidy_escapes(url.path());
+        Self { folder: Some(path[..path.rfind('/').map_or(0, |slash| slash + 1)].into()), ..Self::host(url) }
+    }
+
+    /// All of `url`'s host.
+    pub fn host(url: &Url) -> Self {
+        Self { host: site(url).into(), port: url.port(), folder: None }
+    }
+
+    /// Equal for equal scopes, in every release.
+    pub fn id(&self) -> u64 {
+        let folder = self.folder.as_deref().unwrap_or_default();
+        xxh3_64(format!("{}:{}{folder}", self.host, self.port.unwrap_or(0)).as_bytes())
+    }
+
+    fn contains(&self, url: &Url) -> bool {
+        let in_folder = |folder: &str| {
+            let path = tidy_escapes(url.path());
+            path.starts_with(folder) || folder.strip_suffix('/') == Some(&path)
+        };
+        site(url) == &*self.host && url.port() == self.port && self.folder.as_deref().is_none_or(in_folder)
+    }
+}
+
+/// A host's name less `www.`, since sites redirect between the two.
+fn site(url: &Url) -> &str {
+    let host = url.host_str().unwrap_or_default();
+    host.strip_prefix("www.").unwrap_or(host)
+}
+
+/// The limits that a user sets on following links.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Bounds {
+    pub depth: Option<u32>,
+    pub include: Vec<Regex>,
+    pub exclude: Vec<Regex>,
+}
+
+impl Bounds {
+    /// Whether a link is followed. `include` narrows a folder's scope, and takes the place of a host's.
+    pub fn admits(&self, scope: &Scope, url: &Url) -> bool {
+        let text = &url[..Position::AfterQuery];
+        let found = |patterns: &[Regex]| {
+            // People write a pattern as the address bar shows the URL, or as the page's source does.
+            let shown = || percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+            patterns.iter().any(|pattern| pattern.is_match(text) || (text.contains('%') && pattern.is_match(&shown())))
+        };
+        let wanted = if self.include.is_empty() {
+            scope.contains(url)
+        } else {
+            (scope.folder.is_none() || scope.contains(url)) && found(&self.include)
+        };
+        matches!(url.scheme(), "http" | "https") && wanted && !found(&self.exclude)
+    }
+}
+
+/// The URL to ask for: less its fragment, which no server sees.
+pub(crate) fn normalise(mut url: Url) -> Url {
+    url.set_fragment(None);
+    url
+}
+
+/// Equal for URLs that name one page: fragments, needless escapes, the order of differently named query parameters,
+/// and those that only track visitors make no difference. The same in every release.
+pub(crate) fn fingerprint(url: &Url) -> u64 {
+    let page = tidy_escapes(&url[..Position::AfterPath]);
+    let query = tidy_escapes(url.query().unwrap_or_default());
+    let mut pairs: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty() && !is_tracking(name(pair))).collect();
+    if pairs.is_empty() {
+        return xxh3_64(page.as_bytes());
+    }
+    pairs.sort_by_key(|pair| name(pair));
+    xxh3_64(format!("{page}?{}", pairs.join("&")).as_bytes())
+}
+
+fn name(pair: &str) -> &str {
+    pair.split_once('=').map_or(pair, |(name, _)| name)
+}
+
+fn is_tracking(name: &str) -> bool {
+    name.starts_with("utm_") || matches!(name, "gclid" | "fbclid" | "msclkid")
+}
+
+/// Decodes the escapes that RFC 3986 calls needless, and puts the others in upper case.
+fn tidy_escapes(text: &str) -> std::borrow::Cow<'_, str> {
+    let Some((first, rest)) = text.split_once('%') else { return text.into() };
+    let mut tidy = first.to_owned();
+    for piece in rest.split('%') {
+        let digits = piece.get(..2).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        let byte = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        match byte {
+            Some(byte) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => tidy.push(byte.into()),
+            Some(byte) => tidy.push_str(percent_encoding::percent_encode_byte(byte)),
+            None => tidy.push('%'),
+        }
+        tidy.push_str(&piece[if byte.is_some() { 2 } else { 0 }..]);
+    }
+    tidy.into()
+}
+
+/// Whether a URL looks like one of an endless series that a site makes by mistake, each longer than the last.
+pub(crate) fn is_trap(url: &Url) -> bool {
+    let segments = url.path().split('/').skip(1);
+    url[..Position::AfterQuery].len() > LONGEST_URL
+        || segments.clone().count() > DEEPEST_PATH
+        || repeats(segments, MOST_REPEATS)
+        || url.query().is_some_and(is_growing)
+}
+
+fn is_growing(query: &str) -> bool {
+    let pairs = query.split(['&', '?', ';']).filter(|pair| !pair.is_empty());
+    // Each wrapping escapes the last one's `%` again, or adds a `?`.
+    let escaped_again =
+        query.split('%').any(|piece| piece.len() - piece.trim_start_matches("25").len() >= 2 * MOST_NESTING);
+    let wrapped = query.matches('?').count() + query.matches("%3F").count();
+    escaped_again
+        || wrapped > MOST_NESTING
+            && query.contains('=')
+            && query.matches('/').count() + query.matches("%2F").count() > 0
+        || repeats(pairs.clone(), MOST_EQUAL_PAIRS)
+        || repeats(pairs.map(name), MOST_EQUAL_NAMES)
+}
+
+/// Whether some item occurs more than `most` times.
+fn repeats<'a>(items: impl Iterator<Item = &'a str>, most: usize) -> bool {
+    let mut items: smallvec::SmallVec<[&str; 16]> = items.collect();
+    items.sort_unstable();
+    items.windows(most + 1).any(|run| run[0] == run[most])
+}
