@@ -1,1 +1,166 @@
 //! One attempt at a request: connect, redirect, cookies, decode, and classify the fault.
+
+mod body;
+mod clock;
+mod coding;
+mod cookies;
+mod dial;
+mod dns;
+mod guard;
+mod headers;
+mod hop;
+mod http1;
+mod http2;
+mod lane;
+mod pool;
+mod proxy;
+mod status;
+mod tls;
+mod tunnel;
+
+use std::sync::Arc;
+
+use http::Method;
+use url::Url;
+
+pub(crate) use self::body::Body;
+use self::body::Wire;
+use self::clock::Clock;
+pub(crate) use self::cookies::Jar;
+use self::dial::{Dialer, Network, System};
+use self::headers::Defaults;
+use self::hop::Hop;
+use self::lane::{Link, Need};
+use self::pool::Pool;
+pub(crate) use self::pool::socket_budget;
+use self::proxy::Proxies;
+use crate::fault::{Fault, FaultKind, Retry};
+use crate::request::{Head, Outgoing};
+use crate::{Error, Settings};
+
+/// How often one hop is sent again on another connection, when the connection alone was at fault.
+const MAX_RESENDS: u32 = 4;
+
+/// Makes attempts. Holds what they share: connections, looked-up names and cookies.
+pub(crate) struct Transport {
+    defaults: Defaults,
+    jar: Jar,
+    proxies: Proxies,
+    pool: Pool,
+    dialer: Dialer,
+    limits: clock::Limits,
+    max_size: Option<u64>,
+    allow_private: bool,
+}
+
+/// What the caller means to do with a reply.
+#[derive(Default)]
+pub(crate) struct How<'a> {
+    /// The body is saved as bytes: the limits for files apply, and an archive stays as published.
+    pub file: bool,
+    /// Asked before each redirect is followed.
+    pub may_follow: Option<&'a (dyn Fn(&Url) -> bool + Send + Sync)>,
+}
+
+/// A successful reply, whose body is yet to be read.
+pub(crate) struct Response {
+    pub head: Head,
+    pub body: Body,
+}
+
+impl Transport {
+    /// Checks the settings that concern the network. Needs no runtime.
+    pub fn new(settings: &Settings) -> Result<Self, Error> {
+        Self::on(settings, Arc::new(System), &|name| std::env::var(name).ok())
+    }
+
+    fn on(settings: &Settings, network: Arc<dyn Network>, env: &dyn Fn(&str) -> Option<String>) -> Result<Self, Error> {
+        let proxies = Proxies::new(settings, env)?;
+        Ok(Self {
+            defaults: Defaults::new(settings)?,
+            jar: settings.cookies.as_deref().map_or_else(|| Ok(Jar::default()), Jar::from_file)?,
+            pool: Pool::new(pool::socket_cap(settings), proxies.routes()),
+            proxies,
+            dialer: Dialer::new(settings, network)?,
+            limits: clock::Limits::new(settings),
+            max_size: settings.max_size,
+            allow_private: settings.allow_private.unwrap_or(false),
+        })
+    }
+
+    /// The cookies that go with every request.
+    pub fn cookies(&self) -> &Jar {
+        &self.jar
+    }
+
+    /// Makes one attempt, following redirects. Any final status but 2xx is a fault.
+    pub async fn send(&self, request: &Outgoing, how: &How<'_>) -> Result<Response, Fault> {
+        let mut hop = Hop::first(request)?;
+        let mut clock = self.limits.start();
+        loop {
+            let (head, wire) = self.exchange(&hop, &mut clock).await.map_err(|fault| hop.blame(fault))?;
+            if (200..300).contains(&head.status) {
+                let mut body = Body::new(wire, clock, &head, how.file, self.max_size);
+                if how.file && body.may_be_archive(&head) {
+                    Box::pin(body.keep_as_published(&head)).await?;
+                }
+                return body.admit().map(|body| Response { head, body });
+            }
+            Box::pin(wire.discard(clock)).await;
+            hop.follow(&head, how).map_err(|fault| hop.blame(fault))?;
+        }
+    }
+
+    /// Sends one hop and reads the head of its reply, whatever the status.
+    async fn exchange(&self, hop: &Hop<'_>, clock: &mut Clock) -> Result<(Head, Wire), Fault> {
+        let only_reads = matches!(hop.method, Method::GET | Method::HEAD);
+        let mut need = Need {
+            public: hop.guarded && !self.allow_private,
+            alone: hop.request.headers.contains_key(http::header::RANGE),
+            recent: !only_reads,
+            fresh: false,
+        };
+        let mut resends = 0;
+        loop {
+            let route = self.proxies.route(&hop.url);
+            let lane = self.pool.lane(&hop.url, route.index)?;
+            let link = match lane.take(need, clock.began()) {
+                Some(link) => link,
+                None => match Box::pin(self.pool.open(&lane, &self.dialer, route.proxy, need, clock)).await {
+                    Ok(link) => link,
+                    Err(_) if self.proxies.has_stand_in(route, &hop.url) => continue,
+                    Err(fault) => return Err(fault),
+                },
+            };
+            let public = link.is_public();
+            let relay = route.proxy.filter(|proxy| proxy.relays(&hop.url));
+            let headers = self.defaults.for_hop(hop, lane.host(), &self.jar, relay);
+            let answer = match link {
+                Link::One(connection) => connection.send(hop, headers, relay.is_some(), lane, clock).await,
+                Link::Two(stream) => Box::pin(stream.send(hop, headers, clock)).await,
+            };
+            match answer {
+                Ok((reply, wire)) => {
+                    self.jar.store(&hop.url, &reply.headers);
+                    let (url, status) = (hop.url.clone(), reply.status.as_u16());
+                    return Ok((Head { url, status, headers: reply.headers, public: public || hop.guarded }, wire));
+                }
+                Err(fault) if resends == MAX_RESENDS => return Err(fault),
+                Err(Fault { retry: Retry::Unsent, .. }) => need.fresh = resends > 0,
+                Err(Fault { retry: Retry::Stale, .. }) if only_reads => need.fresh = true,
+                Err(fault) => return Err(fault),
+            }
+            resends += 1;
+        }
+    }
+}
+
+/// The innermost cause of an error, which is the one that says what happened.
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// A fault from before any of the request left, so that even a POST may go again.
+fn unsent(kind: FaultKind, message: String) -> Fault {
+    Fault::new(kind, message).retry(Retry::Unsent)
+}

@@ -1,0 +1,216 @@
+//! An HTTP/2 connection and its streams.
+//!
+//! This uses `h2`, hyper's own HTTP/2 layer, directly: hyper's wrapper spawns a task for each request, and the pool
+//! needs the server's stream limit at the moment that it picks a connection.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use h2::{Reason, RecvStream, client};
+use http::response::Parts;
+use http::{HeaderMap, Method, Request, header};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::JoinHandle;
+
+use super::body::{Source, Wire, cut};
+use super::clock::{Alarm, Clock};
+use super::dial::Dialed;
+use super::hop::Hop;
+use super::lane::Lane;
+use crate::fault::{Fault, FaultKind, Retry};
+
+/// Enough for 80 MB/s on one stream at a round trip of 100 ms. The connection's window bounds what is held unread.
+const STREAM_WINDOW: u32 = 8 << 20;
+const CONNECTION_WINDOW: u32 = 16 << 20;
+const MAX_FRAME: u32 = 256 << 10;
+const MAX_HEADER_BYTES: u32 = 400 << 10;
+
+/// One task serves a connection, so more streams than this are better spread over several.
+const MAX_STREAMS: usize = 100;
+
+/// HTTP/2 forbids these.
+const CONNECTION_HEADERS: [&str; 5] = ["connection", "keep-alive", "proxy-connection", "te", "upgrade"];
+
+/// Closes when the pool and the last stream have let go of it.
+pub(super) struct Connection {
+    sender: client::SendRequest<Bytes>,
+    task: JoinHandle<()>,
+    /// Takes no new streams.
+    retired: AtomicBool,
+    used: AtomicBool,
+    pub public: bool,
+}
+
+impl Connection {
+    /// Waits for the server's settings, so that its stream limit is known and a server that only claims to speak
+    /// HTTP/2 is found out before it gets a request. `None` for such a server.
+    pub async fn new(dialed: Dialed, permit: OwnedSemaphorePermit) -> Option<Arc<Self>> {
+        let (sender, mut driver) = client::Builder::new()
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(MAX_FRAME)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .initial_max_send_streams(0)
+            .enable_push(false)
+            .handshake(dialed.socket)
+            .await
+            .ok()?;
+        poll_fn(|cx| match Pin::new(&mut driver).poll(cx) {
+            Poll::Ready(_) => Poll::Ready(None),
+            Poll::Pending if sender.current_max_send_streams() > 0 => Poll::Ready(Some(())),
+            Poll::Pending => Poll::Pending,
+        })
+        .await?;
+        let task = tokio::spawn(async move {
+            // Each stream hears of an error by itself.
+            let _ = driver.await;
+            drop(permit);
+        });
+        Some(Arc::new(Self { sender, task, retired: false.into(), used: false.into(), public: dialed.public }))
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.retired.load(Relaxed) && !self.task.is_finished()
+    }
+
+    pub fn max_streams(&self) -> usize {
+        self.sender.current_max_send_streams().min(MAX_STREAMS)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// The right to one stream of a connection.
+pub(super) struct Stream {
+    pub connection: Arc<Connection>,
+    lane: Arc<Lane>,
+    alarm: Alarm,
+}
+
+impl Stream {
+    pub fn new(connection: Arc<Connection>, lane: Arc<Lane>) -> Self {
+        Self { connection, lane, alarm: Alarm::default() }
+    }
+
+    /// Sends a request and reads the head of its reply.
+    pub async fn send(
+        mut self,
+        hop: &Hop<'_>,
+        mut headers: HeaderMap,
+        clock: &mut Clock,
+    ) -> Result<(Parts, Wire), Fault> {
+        let mut request = Request::new(());
+        let host = headers.remove(header::HOST);
+        for name in CONNECTION_HEADERS {
+            headers.remove(name);
+        }
+        *request.method_mut() = hop.method.clone();
+        *request.uri_mut() = hop.target(host.as_ref().map(|host| host.as_bytes()))?;
+        *request.headers_mut() = headers;
+
+        let (body, reused) = (hop.body(), self.connection.used.load(Relaxed));
+        let (mut reply, mut upload) =
+            self.connection.sender.clone().send_request(request, body.is_empty()).map_err(|error| {
+                self.connection.retired.store(true, Relaxed);
+                self.no_reply(&error, reused).retry(Retry::Unsent)
+            })?;
+        if !body.is_empty() {
+            // If the stream has failed, the reply says how.
+            let _ = upload.send_data(body, true);
+        }
+        clock.end_silence();
+        let reply = poll_fn(|cx| match Pin::new(&mut reply).poll(cx) {
+            Poll::Ready(reply) => Poll::Ready(reply.map_err(|error| self.no_reply(&error, reused))),
+            Poll::Pending => self.poll_expired(cx, clock).map(Err),
+        });
+        let (parts, data) = reply.await?.into_parts();
+        self.connection.used.store(true, Relaxed);
+        let length = match hop.method == Method::HEAD || data.is_end_stream() {
+            true => Some(0),
+            false => parts.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()),
+        };
+        Ok((parts, Wire::new(Source::Two(Box::new(Reading { data, stream: self })), length, true)))
+    }
+
+    fn poll_expired(&mut self, cx: &mut Context<'_>, clock: &mut Clock) -> Poll<Fault> {
+        // The whole connection may be dead, so later requests get another.
+        clock.poll_expired(&mut self.alarm, 0, cx).map(|fault| {
+            self.connection.retired.store(true, Relaxed);
+            fault
+        })
+    }
+
+    /// Draws the lesson of an error for later requests. True if the origin falls back to HTTP/1.1.
+    fn learn(&self, error: &h2::Error) -> bool {
+        let broken = matches!(
+            error.reason(),
+            Some(
+                Reason::HTTP_1_1_REQUIRED
+                    | Reason::PROTOCOL_ERROR
+                    | Reason::COMPRESSION_ERROR
+                    | Reason::FRAME_SIZE_ERROR
+                    | Reason::FLOW_CONTROL_ERROR
+                    | Reason::INADEQUATE_SECURITY
+            )
+        );
+        if broken {
+            self.lane.fall_back();
+        }
+        if !error.is_reset() {
+            self.connection.retired.store(true, Relaxed);
+        }
+        broken
+    }
+
+    fn no_reply(&self, error: &h2::Error, reused: bool) -> Fault {
+        let fell_back = self.learn(error);
+        // `h2` gives the server's GOAWAY only to the streams that it named as not processed.
+        let refused = error.is_remote()
+            && (error.is_go_away()
+                || matches!(error.reason(), Some(Reason::REFUSED_STREAM | Reason::HTTP_1_1_REQUIRED)));
+        let retry = match () {
+            () if refused && error.reason() != Some(Reason::INTERNAL_ERROR) => Retry::Unsent,
+            () if fell_back || (reused && error.is_io()) => Retry::Stale,
+            () => Retry::Passing,
+        };
+        Fault::new(FaultKind::Connect, format!("the HTTP/2 stream ended before a reply came: {error}")).retry(retry)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.lane.release(&self.connection);
+    }
+}
+
+/// A stream in the middle of a reply's body. Dropping it resets the stream.
+pub(super) struct Reading {
+    data: RecvStream,
+    stream: Stream,
+}
+
+impl Reading {
+    pub fn poll_data(&mut self, cx: &mut Context<'_>, clock: &mut Clock) -> Poll<Result<Option<Bytes>, Fault>> {
+        match self.data.poll_data(cx) {
+            Poll::Ready(Some(Ok(bytes))) => {
+                // Fails only on a stream that has ended.
+                let _ = self.data.flow_control().release_capacity(bytes.len());
+                Poll::Ready(Ok(Some(bytes)))
+            }
+            Poll::Ready(Some(Err(error))) => {
+                self.stream.learn(&error);
+                Poll::Ready(Err(cut(&error.to_string())))
+            }
+            Poll::Ready(None) => Poll::Ready(Ok(None)),
+            Poll::Pending => self.stream.poll_expired(cx, clock).map(Err),
+        }
+    }
+}

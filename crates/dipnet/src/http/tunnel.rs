@@ -1,0 +1,92 @@
+//! Asks a proxy for a way through to a server, with CONNECT or SOCKS5.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::{Request, StatusCode, header};
+use http_body_util::Empty;
+use hyper_util::rt::TokioIo;
+use tokio_socks::TargetAddr;
+use tokio_socks::tcp::Socks5Stream;
+
+use super::dial::{Socket, Target};
+use super::proxy::{Kind, Proxy};
+use super::{root_cause, unsent};
+use crate::fault::{Fault, FaultKind};
+
+/// Joins a socket that reaches the proxy to `target`, which is asked for by `address` if there is one.
+pub(super) async fn open(
+    socket: Socket,
+    proxy: &Proxy,
+    target: &Target,
+    address: Option<IpAddr>,
+) -> Result<Socket, Fault> {
+    let address = address.map(|address| SocketAddr::new(address, target.port));
+    match proxy.kind {
+        Kind::Http if !target.tls => Ok(socket),
+        Kind::Http => {
+            connect(socket, proxy, &address.map_or_else(|| target.to_string(), |address| address.to_string())).await
+        }
+        Kind::Socks5 | Kind::Socks5h => socks(socket, proxy, target, address).await,
+    }
+}
+
+async fn connect(socket: Socket, proxy: &Proxy, authority: &str) -> Result<Socket, Fault> {
+    let mut request = Request::connect(authority).header(header::HOST, authority);
+    if let Some(authorization) = &proxy.authorization {
+        request = request.header(header::PROXY_AUTHORIZATION, authorization);
+    }
+    let request = request.body(Empty::<&[u8]>::new()).map_err(|error| Fault::new(FaultKind::Url, error.to_string()))?;
+    let broke = |error: hyper::Error| broke(proxy, &error);
+    let (mut sender, driver) = hyper::client::conn::http1::Builder::new()
+        .title_case_headers(true)
+        .handshake(TokioIo::new(socket))
+        .await
+        .map_err(broke)?;
+    let tunnel = async {
+        let reply = sender.send_request(request).await.map_err(broke)?;
+        match reply.status() {
+            status if status.is_success() => hyper::upgrade::on(reply).await.map_err(broke),
+            StatusCode::PROXY_AUTHENTICATION_REQUIRED => Err(refused_login(proxy).status(407)),
+            status if status.is_server_error() => Err(unreachable(proxy, authority, &status)),
+            status => {
+                Err(Fault::new(FaultKind::Connect, format!("the proxy {} refuses {authority}: {status}", proxy.target)))
+            }
+        }
+    };
+    // The driver's own error reaches the reply too.
+    let driver = async { Ok(driver.with_upgrades().await) };
+    let (tunnel, _) = tokio::try_join!(tunnel, driver)?;
+    Ok(Box::new(TokioIo::new(tunnel)))
+}
+
+async fn socks(socket: Socket, proxy: &Proxy, target: &Target, address: Option<SocketAddr>) -> Result<Socket, Fault> {
+    use tokio_socks::Error::*;
+
+    let to = address.map_or_else(|| TargetAddr::Domain(target.host.to_string().into(), target.port), TargetAddr::Ip);
+    let tunnel = match &proxy.login {
+        Some((user, password)) => Socks5Stream::connect_with_password_and_socket(socket, to, user, password).await,
+        None => Socks5Stream::connect_with_socket(socket, to).await,
+    };
+    tunnel.map(Socks5Stream::into_inner).map_err(|error| match error {
+        NoAcceptableAuthMethods | PasswordAuthFailure(_) | AuthorizationRequired | InvalidAuthValues(_) => {
+            refused_login(proxy)
+        }
+        Io(_) | InvalidResponseVersion | UnknownAuthMethod | InvalidReservedByte => broke(proxy, &error),
+        _ => unreachable(proxy, &target.to_string(), &error),
+    })
+}
+
+fn broke(proxy: &Proxy, error: &(dyn std::error::Error + 'static)) -> Fault {
+    proxy.rest(unsent(FaultKind::Connect, format!("{}; check its scheme and port", root_cause(error))))
+}
+
+fn refused_login(proxy: &Proxy) -> Fault {
+    proxy.rest(Fault::new(
+        FaultKind::Connect,
+        "it wants another user name and password, given as USER:PASSWORD@HOST in --proxy",
+    ))
+}
+
+fn unreachable(proxy: &Proxy, target: &str, cause: &dyn std::fmt::Display) -> Fault {
+    unsent(FaultKind::Connect, format!("the proxy {} cannot reach {target}: {cause}", proxy.target))
+}
