@@ -1,0 +1,298 @@
+//! Shares the slots among the hosts, and keeps their timers. It reads no clock and does no I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::pace::Sent;
+use super::queue::{End, Entry, Terms};
+use super::state::{Host, Notes};
+use super::{HostKey, Seconds};
+use crate::fault::Fault;
+
+/// While slots are short, a host keeps its place this long, so that its connections are used again.
+const STINT: Seconds = 3.0;
+/// A request that takes this long ends its host's stint: a new connection would cost little beside it.
+const SLOW: Seconds = 0.5;
+/// The idle hosts whose pace is remembered.
+const IDLE_HOSTS: usize = 1024;
+/// A shorter pause is part of the pace, and not worth showing.
+const NOTABLE_WAIT: Seconds = 0.5;
+
+/// The settings that bear on scheduling.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub slots: usize,
+    /// Of those, the slots kept for hosts that have none, so that a newcomer need not wait for a slow reply.
+    pub reserve: usize,
+    pub per_host: Option<usize>,
+    /// The gap that `--rate` asks for, or 0.
+    pub interval: Seconds,
+    pub max_wait: Seconds,
+}
+
+/// What the scheduler must know of the work it queues.
+pub(super) trait Job {
+    fn is_cancelled(&self) -> bool;
+}
+
+/// A request that holds a slot.
+pub(super) struct Running<J> {
+    pub entry: Entry<J>,
+    pub host: usize,
+    sent: Sent,
+}
+
+/// A request that leaves without another attempt: with a fault, or cancelled.
+pub(super) type Dismissed<J> = (Entry<J>, Option<Fault>);
+
+/// A host, and its standing among the others.
+struct Seat<J> {
+    host: Host<J>,
+    /// Breaks ties for a slot; lower is first.
+    place: u64,
+    stint_ends: Option<Seconds>,
+    /// Its keys in `ready` and `timers`.
+    ready: Option<Rank>,
+    timer: Option<TimerKey>,
+}
+
+/// Requests in flight, place and index: a free slot goes to the host that holds the fewest.
+type Rank = (usize, u64, usize);
+/// A time's bits, which sort as the time does, and a serial number.
+type TimerKey = (u64, u64);
+
+pub(super) struct Scheduler<J> {
+    limits: Limits,
+    running: usize,
+    seats: Vec<Seat<J>>,
+    index: HashMap<HostKey, usize>,
+    /// The seat last submitted to, which is nearly always the next one too.
+    latest: usize,
+    vacant: Vec<usize>,
+    sweep_at: usize,
+    /// The hosts that could be sent a request now.
+    ready: BTreeSet<Rank>,
+    /// Seats to look at again, some with a request whose backoff ends then.
+    timers: BTreeMap<TimerKey, (usize, Option<Entry<J>>)>,
+    serial: u64,
+    /// For the caller to take, and to finish or drop outside any lock.
+    pub dismissed: Vec<Dismissed<J>>,
+}
+
+impl<J: Job> Scheduler<J> {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            running: 0,
+            seats: Vec::new(),
+            index: HashMap::default(),
+            latest: usize::MAX,
+            vacant: Vec::new(),
+            sweep_at: 2 * IDLE_HOSTS,
+            ready: BTreeSet::new(),
+            timers: BTreeMap::new(),
+            serial: 0,
+            dismissed: Vec::new(),
+        }
+    }
+
+    pub fn idle_slots(&self) -> usize {
+        self.limits.slots - self.running
+    }
+
+    pub fn submit(&mut self, now: Seconds, key: &HostKey, entry: Entry<J>) {
+        if self.seats.get(self.latest).is_none_or(|seat| seat.host.key != *key) {
+            self.latest = self.index.get(key).copied().unwrap_or_else(|| self.seat(now, key));
+        }
+        self.seats[self.latest].host.queue.push(entry, End::Back);
+        self.review(now, self.latest);
+    }
+
+    /// The next request to start, if one may.
+    pub fn next(&mut self, now: Seconds) -> Option<Running<J>> {
+        loop {
+            let &(held, _, at) = self.ready.first()?;
+            if !self.has_slot_for(held) {
+                return None;
+            }
+            let seat = &mut self.seats[at];
+            let started = match seat.host.pop(now) {
+                Some(entry) if entry.job.is_cancelled() => {
+                    self.dismissed.push((entry, None));
+                    None
+                }
+                Some(mut entry) => {
+                    self.running += 1;
+                    seat.stint_ends.get_or_insert(now + STINT);
+                    entry.tries.attempts = entry.tries.attempts.saturating_add(1);
+                    Some(Running { sent: seat.host.send(now, &entry.terms, &self.limits), entry, host: at })
+                }
+                None => None,
+            };
+            self.review(now, at);
+            if started.is_some() {
+                return started;
+            }
+        }
+    }
+
+    /// Frees an attempt's slot. Gives the request back if that attempt was its last.
+    pub fn end(
+        &mut self,
+        now: Seconds,
+        Running { mut entry, host: at, sent }: Running<J>,
+        result: &mut Result<(), Fault>,
+        notes: Notes,
+    ) -> Option<Entry<J>> {
+        self.running -= 1;
+        let seat = &mut self.seats[at];
+        seat.host.running -= 1;
+        if now - sent.at > SLOW || seat.stint_ends.is_some_and(|end| now > end) {
+            self.serial += 1;
+            (seat.place, seat.stint_ends) = (self.serial, None);
+        }
+        let host = &mut seat.host;
+        let wait = host.ended(now, sent, &mut entry.tries, result, notes, &self.limits);
+        if let Some(fault) = result.as_ref().err().and_then(|fault| host.verdict_on_queue(now, fault)) {
+            host.queue.remove(|_| true, |entry| self.dismissed.push((entry, Some(fault.clone()))));
+        }
+        let last = match wait {
+            None => Some(entry),
+            Some(0.0) => {
+                host.requeue(entry);
+                None
+            }
+            Some(wait) => {
+                host.resting += 1;
+                self.set_timer(now + wait, at, Some(entry));
+                None
+            }
+        };
+        self.review(now, at);
+        last
+    }
+
+    /// Takes one more slot on a host, for a request on `terms`, if its turn has come.
+    pub fn borrow(&mut self, now: Seconds, at: usize, terms: &Terms) -> bool {
+        let host = &self.seats[at].host;
+        let free = self.has_slot_for(host.running) && host.opens().max(host.queue.due_on(terms)) <= now;
+        if free {
+            self.running += 1;
+            self.seats[at].host.send(now, terms, &self.limits);
+            self.review(now, at);
+        }
+        free
+    }
+
+    /// Frees a slot that has no result to report: one borrowed, or a cancelled request's.
+    pub fn release(&mut self, now: Seconds, at: usize) {
+        self.running -= 1;
+        self.seats[at].host.running -= 1;
+        self.review(now, at);
+    }
+
+    /// When [`Scheduler::wake`] next has something to do.
+    pub fn next_timer(&self) -> Option<Seconds> {
+        self.timers.first_key_value().map(|(key, _)| Seconds::from_bits(key.0))
+    }
+
+    pub fn wake(&mut self, now: Seconds) {
+        while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now.to_bits()) {
+            let (at, rested) = timer.remove();
+            let seat = &mut self.seats[at];
+            match rested {
+                Some(entry) => {
+                    seat.host.resting -= 1;
+                    seat.host.requeue(entry);
+                }
+                None => seat.timer = None,
+            }
+            self.review(now, at);
+        }
+    }
+
+    /// Dismisses every waiting request that is cancelled.
+    pub fn purge(&mut self, now: Seconds) {
+        let cancelled = |rested: &Option<Entry<J>>| rested.as_ref().is_some_and(|entry| entry.job.is_cancelled());
+        for (_, (at, rested)) in self.timers.extract_if(.., |_, (_, rested)| cancelled(rested)) {
+            self.seats[at].host.resting -= 1;
+            self.dismissed.extend(rested.map(|entry| (entry, None)));
+        }
+        for at in 0..self.seats.len() {
+            self.seats[at].host.queue.remove(J::is_cancelled, |entry| self.dismissed.push((entry, None)));
+            self.review(now, at);
+        }
+    }
+
+    /// The hosts whose requests are held up at their own wish, and for how much longer.
+    pub fn waits(&self, now: Seconds) -> impl Iterator<Item = (&HostKey, Seconds)> {
+        let busy = self.seats.iter().map(|seat| &seat.host).filter(|host| !host.is_idle());
+        let waits = busy.map(move |host| (&host.key, host.paused_until() - now));
+        waits.filter(|(_, wait)| wait.is_finite() && *wait >= NOTABLE_WAIT)
+    }
+
+    fn has_slot_for(&self, held: usize) -> bool {
+        let is_shared = held > 0 && held < self.running;
+        self.idle_slots() > if is_shared { self.limits.reserve } else { 0 }
+    }
+
+    /// Files a host under ready, waiting for a time, or neither. Follows every change to it.
+    fn review(&mut self, now: Seconds, at: usize) {
+        let seat = &mut self.seats[at];
+        let due = seat.host.queue.due().map_or(Seconds::INFINITY, |due| due.max(seat.host.opens()));
+        let rank = (due <= now).then_some((seat.host.running, seat.place, at));
+        if rank != seat.ready {
+            if let Some(old) = std::mem::replace(&mut seat.ready, rank) {
+                self.ready.remove(&old);
+            }
+            self.ready.extend(rank);
+        }
+        if seat.host.is_idle() {
+            seat.host.queue.shrink();
+        }
+        let wake = (due > now && due.is_finite()).then_some(due);
+        if wake.map(Seconds::to_bits) != seat.timer.map(|key| key.0) {
+            if let Some(old) = seat.timer {
+                self.timers.remove(&old);
+            }
+            self.seats[at].timer = wake.map(|due| self.set_timer(due, at, None));
+        }
+    }
+
+    fn set_timer(&mut self, due: Seconds, at: usize, rested: Option<Entry<J>>) -> TimerKey {
+        self.serial += 1;
+        let key = (due.to_bits(), self.serial);
+        self.timers.insert(key, (at, rested));
+        key
+    }
+
+    fn seat(&mut self, now: Seconds, key: &HostKey) -> usize {
+        if self.index.len() >= self.sweep_at {
+            self.forget_idle_hosts(now);
+        }
+        self.serial += 1;
+        let host = Host::new(key.clone(), &self.limits);
+        let seat = Seat { host, place: self.serial, stint_ends: None, ready: None, timer: None };
+        let at = self.vacant.pop().unwrap_or(self.seats.len());
+        match self.seats.get_mut(at) {
+            Some(vacant) => *vacant = seat,
+            None => self.seats.push(seat),
+        }
+        self.index.insert(key.clone(), at);
+        at
+    }
+
+    /// Keeps the newest idle hosts, and any that is still owed a pause.
+    fn forget_idle_hosts(&mut self, now: Seconds) {
+        let is_done = |host: &Host<J>| host.is_idle() && host.opens() <= now;
+        let mut idle: Vec<usize> = self.index.values().copied().filter(|&at| is_done(&self.seats[at].host)).collect();
+        idle.sort_unstable_by_key(|&at| self.seats[at].place);
+        idle.truncate(idle.len().saturating_sub(IDLE_HOSTS));
+        for &at in &idle {
+            self.index.remove(&self.seats[at].host.key);
+        }
+        self.vacant.append(&mut idle);
+        self.sweep_at = 2 * self.index.len().max(IDLE_HOSTS);
+    }
+}

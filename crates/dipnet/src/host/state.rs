@@ -1,0 +1,226 @@
+//! One host: when it may be sent a request, and what each result says about it.
+
+use std::time::Duration;
+
+use super::outage::{Outage, Symptom};
+use super::pace::{Pace, Sent};
+use super::queue::{End, Entry, Queue, Terms};
+use super::quota::{Announced, Quota};
+use super::retry::{Company, Tries};
+use super::scheduler::Limits;
+use super::spacing::Spacing;
+use super::{HostKey, Seconds};
+use crate::FaultKind;
+use crate::fault::{Fault, Retry};
+
+/// What an attempt learned, apart from its result.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Notes {
+    /// The head of a successful reply came.
+    pub answered: bool,
+    /// Bytes were added to a resumable file.
+    pub progressed: bool,
+    pub quota: Option<Announced>,
+}
+
+pub(super) struct Host<J> {
+    pub key: HostKey,
+    pub queue: Queue<J>,
+    pub running: usize,
+    /// Requests that are waiting out a backoff.
+    pub resting: usize,
+    /// The turns of `--rate`. A rate shared with other processes would take its turns from them here.
+    rate: Spacing,
+    pace: Pace,
+    quota: Quota,
+    outage: Option<Outage>,
+    /// Requests that were answered and not refused, and attempts that were refused.
+    served: u64,
+    refusals: u64,
+    /// The different requests that were refused, and `served` at the latest; see [`Host::company`].
+    refused: u64,
+    /// The recent share of first attempts that were refused.
+    refused_share: f64,
+}
+
+impl<J> Host<J> {
+    pub fn new(key: HostKey, limits: &Limits) -> Self {
+        Self {
+            key,
+            queue: Queue::new(),
+            running: 0,
+            resting: 0,
+            rate: Spacing::default(),
+            pace: Pace::new(limits.per_host),
+            quota: Quota::default(),
+            outage: None,
+            served: 0,
+            refusals: 0,
+            refused: 0,
+            refused_share: 0.0,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running == 0 && self.resting == 0 && self.queue.is_empty()
+    }
+
+    /// When the host may be sent another request; infinity if one must end first.
+    pub fn opens(&self) -> Seconds {
+        let probe = self.outage.as_ref().and_then(Outage::next_probe);
+        if self.running >= if probe.is_some() { 1 } else { self.pace.window.size() } {
+            return Seconds::INFINITY;
+        }
+        self.rate.due().max(self.paused_until()).max(probe.unwrap_or(0.0))
+    }
+
+    /// The end of the wait that the host itself has caused.
+    pub fn paused_until(&self) -> Seconds {
+        self.pace.due().max(self.quota.due(self.running))
+    }
+
+    pub fn pop(&mut self, now: Seconds) -> Option<Entry<J>> {
+        let far = self.outage.as_ref().is_some_and(Outage::probes_far_end);
+        self.queue.pop(now, if far { End::Back } else { End::Front })
+    }
+
+    /// Queues a request again, ahead of those that have not been tried unless the host is failing them all.
+    pub fn requeue(&mut self, entry: Entry<J>) {
+        let failing = self.outage.as_ref().is_some_and(Outage::is_general);
+        self.queue.push(entry, if failing { End::Back } else { End::Front });
+    }
+
+    /// Uses a turn.
+    pub fn send(&mut self, now: Seconds, terms: &Terms, limits: &Limits) -> Sent {
+        self.running += 1;
+        self.rate.take(now, limits.interval);
+        self.quota.sent(now);
+        self.queue.sent(terms, now);
+        self.pace.send(now, self.running)
+    }
+
+    /// Takes in an attempt's result. Gives the wait before the next attempt, or `None` if this was the last.
+    pub fn ended(
+        &mut self,
+        now: Seconds,
+        sent: Sent,
+        tries: &mut Tries,
+        result: &mut Result<(), Fault>,
+        notes: Notes,
+        limits: &Limits,
+    ) -> Option<Seconds> {
+        if let Some(quota) = notes.quota.filter(|quota| quota.reset - now <= limits.max_wait) {
+            self.quota.heard(quota, sent.at, self.running);
+        }
+        let Err(fault) = result else {
+            self.serve(sent, tries);
+            return None;
+        };
+        if let Retry::Pushback(wait) = fault.retry {
+            return self.refuse(now, sent, tries, fault, wait, limits);
+        }
+        let mute = matches!(fault.kind, FaultKind::Dns | FaultKind::Connect | FaultKind::Tls | FaultKind::Timeout);
+        match fault.retry {
+            _ if notes.answered || notes.progressed => self.serve(sent, tries),
+            Retry::Never if fault.status.is_some() => self.serve(sent, tries),
+            Retry::Unsent | Retry::Passing if mute && fault.status.is_none() => {
+                // Some servers limit connections by dropping those too many.
+                if fault.kind == FaultKind::Connect {
+                    self.pace.broken(sent, self.running);
+                }
+                let symptom = if fault.retry == Retry::Unsent { Symptom::Unreachable } else { Symptom::Silent };
+                self.fail(now, sent, tries, symptom, limits);
+            }
+            Retry::Passing => self.outage = None,
+            _ => {}
+        }
+        tries.after_fault(fault, notes.progressed).filter(|_| !self.is_hopeless())
+    }
+
+    fn is_hopeless(&self) -> bool {
+        self.outage.as_ref().is_some_and(Outage::is_hopeless)
+    }
+
+    /// The fault of every waiting request, if `fault` has shown that there is no use in sending them.
+    pub fn verdict_on_queue(&self, now: Seconds, fault: &Fault) -> Option<Fault> {
+        let outage = self.outage.as_ref().filter(|outage| outage.is_hopeless())?;
+        let speaks_for_host = !matches!(fault.retry, Retry::Never | Retry::Stale);
+        (speaks_for_host && now >= outage.since).then(|| Fault {
+            message: format!("{} (given up, as {} is failing every request)", fault.message, self.key),
+            ..fault.clone()
+        })
+    }
+
+    fn serve(&mut self, sent: Sent, tries: &Tries) {
+        self.served += 1;
+        if self.outage.take().is_some_and(|outage| outage.next_probe().is_some()) {
+            self.pace.window.release();
+        }
+        if tries.refusals == 0 {
+            self.note_first_attempt(false);
+        }
+        self.pace.served(sent);
+    }
+
+    fn note_first_attempt(&mut self, refused: bool) {
+        let weight = 1.0 / (self.served + self.refused).clamp(1, 200) as f64;
+        self.refused_share += (f64::from(refused) - self.refused_share) * weight;
+    }
+
+    fn fail(&mut self, now: Seconds, sent: Sent, tries: &mut Tries, symptom: Symptom, limits: &Limits) {
+        let is_witness = tries.served_then.replace(self.served) != Some(self.served);
+        let outage = self.outage.get_or_insert_with(|| Outage::new(now, symptom));
+        outage.failed(now, sent.at, symptom, is_witness);
+        // A request that is still running may yet be served.
+        if self.running == 0 || outage.is_overdue() {
+            outage.judge(now, tries.retries, self.served > 0, limits.max_wait);
+        }
+    }
+
+    fn refuse(
+        &mut self,
+        now: Seconds,
+        sent: Sent,
+        tries: &mut Tries,
+        fault: &mut Fault,
+        wait: Option<Duration>,
+        limits: &Limits,
+    ) -> Option<Seconds> {
+        let wait = wait.map(|wait| wait.as_secs_f64());
+        if let Some(wait) = wait.filter(|&wait| wait > limits.max_wait) {
+            fault.message += &format!("; the server asks for a wait of {wait:.0}s, which is longer than --max-wait");
+            self.fail(now, sent, tries, Symptom::Barred, limits);
+            return None;
+        }
+        let is_first = tries.refusals == 0;
+        let follows_refusal = self.outage.is_some();
+        let served_since = tries.served_then != Some(self.served);
+        self.refusals += 1;
+        if is_first {
+            self.refused += 1;
+            self.note_first_attempt(true);
+        }
+        self.fail(now, sent, tries, Symptom::Refusing, limits);
+        let company = self.company(served_since);
+        // A URL that is refused again while others pass says nothing about the host.
+        if is_first || (follows_refusal && self.refused > 1) {
+            let overdue = self.outage.as_ref().is_some_and(Outage::is_overdue);
+            if !overdue || wait.is_some() && !self.is_hopeless() {
+                self.pace.refused(now, sent, self.running, wait);
+            }
+        }
+        tries.after_refusal(fault, company).map(|backoff| backoff.max(wait.unwrap_or(0.0)))
+    }
+
+    fn company(&self, served_since: bool) -> Company {
+        let overdue = self.outage.as_ref().is_some_and(Outage::is_overdue);
+        if self.refused == 1 {
+            if self.served == 0 && self.is_idle() { Company::None } else { Company::Unrefused }
+        } else if served_since && !overdue {
+            // Refusals by a limit come in clusters, which their share understates.
+            Company::Mixed(self.refused_share.max(if self.pace.is_limited() { 0.3 } else { 0.02 }))
+        } else {
+            Company::Closed { overdue }
+        }
+    }
+}
