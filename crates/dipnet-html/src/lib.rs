@@ -1,1 +1,33 @@
 //! HTML and XML trees with CSS and XPath selection, for dipnet.
+//!
+//! ```
+//! use dipnet_html::Selection;
+//!
+//! let url = url::Url::parse("https://example.com/books/")?;
+//! let page = Selection::parse_html("<ul><li><a href=1.html>One</a><li>Two", url.into(), encoding_rs::UTF_8)?;
+//! assert_eq!(page.css("li")?.texts(), ["One", "Two"]);
+//! assert_eq!(page.css("li a")?.links()[0].as_str(), "https://example.com/books/1.html");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod css;
+mod error;
+mod link;
+mod name;
+mod parse;
+mod query;
+mod render;
+mod scan;
+mod selection;
+mod tree;
+
+pub use css::check_css;
+pub use error::Error;
+pub use link::resolve;
+pub use scan::{Page, scan_page};
+pub use selection::{Scalar, Selection};
+
+/// Checks an XPath expression without running it.
+pub fn check_xpath(expression: &str) -> Result<(), Error> {
+    Err(Error::Selector { selector: expression.into(), cause: "XPath is not built yet".into() })
+}

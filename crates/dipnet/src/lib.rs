@@ -15,6 +15,7 @@ mod settings;
 pub use error::Error;
 pub use extract::reply::Reply;
 pub use extract::row::Row;
+pub use extract::selection::Selection;
 pub use fault::FaultKind;
 pub use report::{Attempt, Cause, Counts, Event, Outcome, Progress, Status, StepProgress, Summary, Verdict, Written};
 pub use settings::{Rate, Robots, Settings};

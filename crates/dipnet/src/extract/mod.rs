@@ -5,6 +5,7 @@ pub(crate) mod filename;
 mod header;
 pub(crate) mod json;
 pub(crate) mod reply;
+pub(crate) mod selection;
 mod sniff;
 pub(crate) mod text;
 pub(crate) mod follow;

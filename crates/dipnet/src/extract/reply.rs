@@ -13,6 +13,7 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LINK};
 use minijinja::Value;
 use serde::de::DeserializeOwned;
 
+use super::selection::{Page, Selection};
 use super::sniff::{Content, sniff};
 use super::{filename, header, json, text};
 use crate::Error;
@@ -30,6 +31,10 @@ pub(super) struct Inner {
     text: OnceLock<(Text, &'static Encoding)>,
     json: OnceLock<Result<Value, Fault>>,
     content: OnceLock<Content>,
+    pub(super) document: OnceLock<Result<Selection, Box<Error>>>,
+    #[cfg(feature = "article")]
+    pub(super) article: OnceLock<Selection>,
+    pub(super) page: OnceLock<Page>,
 }
 
 enum Text {
@@ -47,6 +52,10 @@ impl Reply {
             text: OnceLock::new(),
             json: OnceLock::new(),
             content: OnceLock::new(),
+            document: OnceLock::new(),
+            #[cfg(feature = "article")]
+            article: OnceLock::new(),
+            page: OnceLock::new(),
         }))
     }
 

@@ -1,0 +1,4 @@
+//! Nodes to text, markup and Markdown.
+
+pub(crate) mod markup;
+pub(crate) mod text;
