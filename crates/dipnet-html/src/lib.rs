@@ -10,6 +10,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "article")]
+mod article;
 mod css;
 mod error;
 mod link;
@@ -19,15 +21,17 @@ mod query;
 mod render;
 mod scan;
 mod selection;
+#[cfg(test)]
+mod tests;
 mod tree;
+mod xpath;
 
 pub use css::check_css;
 pub use error::Error;
 pub use link::resolve;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use parse::reference::assert_same_as_html5ever;
 pub use scan::{Page, scan_page};
-pub use selection::{Scalar, Selection};
-
-/// Checks an XPath expression without running it.
-pub fn check_xpath(expression: &str) -> Result<(), Error> {
-    Err(Error::Selector { selector: expression.into(), cause: "XPath is not built yet".into() })
-}
+pub use selection::Selection;
+pub use xpath::{Scalar, check_xpath};

@@ -95,6 +95,13 @@ impl NameTest {
     }
 }
 
+/// Whether a node is in a language or in a variant of it.
+pub(crate) fn is_in_language(tree: &Tree, id: Id, wanted: &str) -> bool {
+    tree.inherited(id, &["xml:lang", "lang"]).is_some_and(|language| {
+        format!("{language}-").to_ascii_lowercase().starts_with(&format!("{wanted}-").to_ascii_lowercase())
+    })
+}
+
 pub(crate) fn local_part(name: &str) -> &str {
     name.split_once(':').map_or(name, |(_, local)| local)
 }

@@ -9,9 +9,10 @@ use smallvec::{SmallVec, smallvec};
 use url::Url;
 
 use crate::query::{Item, put_in_order};
-use crate::render::{markup, text};
+use crate::render::{markdown, markup, text};
 use crate::tree::{Id, ROOT, Tree};
-use crate::{Error, css, link, name, parse};
+use crate::xpath::{self, Found};
+use crate::{Error, Scalar, css, link, name, parse};
 
 /// A tree, and what its links are resolved with.
 pub(crate) struct Document {
@@ -52,17 +53,6 @@ impl Document {
     }
 }
 
-/// What an XPath expression gives when it gives no nodes.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Scalar {
-    /// From `string()`, `concat()` and the like.
-    Text(String),
-    /// From `count()`, `sum()` or arithmetic.
-    Number(f64),
-    /// From a comparison, `not()` and the like.
-    Boolean(bool),
-}
-
 #[derive(Clone)]
 enum Member {
     Item(Item),
@@ -96,7 +86,12 @@ impl Selection {
         Self { document, members: items.into_iter().map(Member::Item).collect() }
     }
 
-    fn tree(&self) -> &Tree {
+    /// A node of another tree, whose links are resolved as this one's are.
+    pub(crate) fn in_tree(&self, tree: Tree, id: Id) -> Self {
+        Self::of(self.document.with_tree(tree), [Item::node(id)])
+    }
+
+    pub(crate) fn tree(&self) -> &Tree {
         &self.document.tree
     }
 
@@ -147,7 +142,14 @@ impl Selection {
 
     /// What an XPath 1.0 expression gives at each of these nodes.
     pub fn xpath(&self, expression: &str) -> Result<Self, Error> {
-        crate::check_xpath(expression).map(|()| self.clone())
+        let document = self.document.clone();
+        Ok(match xpath::select(self.tree(), &self.items(), expression)? {
+            Found::Nodes(items) => Self::of(document, items),
+            Found::Scalars(values) => Self {
+                document,
+                members: values.into_iter().map(|(id, value)| Member::Scalar(id, value.into())).collect(),
+            },
+        })
     }
 
     /// The same nodes, less what a selector matches inside them. It may be CSS, or XPath that starts with `/` or `./`.
@@ -171,8 +173,7 @@ impl Selection {
     /// The first node's text read as an HTML page: a feed's `description`, a `noscript`, a comment.
     pub fn parsed(&self) -> Result<Self, Error> {
         let Some(member) = self.members.first() else { return Ok(self.clone()) };
-        let tree = parse::html(&self.string_value(member))?;
-        Ok(Self::of(self.document.with_tree(tree), [Item::node(ROOT)]))
+        Ok(self.in_tree(parse::html(&self.string_value(member))?, ROOT))
     }
 
     /// The first member, if XPath computed it.
@@ -183,7 +184,7 @@ impl Selection {
     fn string_value<'a>(&'a self, member: &'a Member) -> Cow<'a, str> {
         match member {
             Member::Item(item) => item.string_value(self.tree()),
-            Member::Scalar(_, scalar) => format!("{scalar:?}").into(),
+            Member::Scalar(_, scalar) => scalar.to_string().into(),
         }
     }
 
@@ -211,7 +212,10 @@ impl Selection {
 
     /// The node as Markdown, with absolute links.
     pub fn markdown(&self) -> Option<String> {
-        self.paragraphs()
+        if let Some(id) = self.first_node() {
+            return Some(markdown::write(&self.document, id));
+        }
+        self.text().map(|text| markdown::escape(&text))
     }
 
     /// The node's markup, its own tags included.
@@ -277,19 +281,5 @@ impl Selection {
 impl fmt::Debug for Selection {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_list().entries(self.texts()).finish()
-    }
-}
-
-impl Scalar {
-    /// The value as XPath's `boolean()` reads it.
-    pub fn is_true(&self) -> bool {
-        *self != Self::Boolean(false)
-    }
-}
-
-impl Selection {
-    /// The page's body.
-    pub fn article(&self) -> Self {
-        Self::of(self.document.clone(), [Item::node(self.tree().find(name::BODY).unwrap_or(ROOT))])
     }
 }

@@ -158,11 +158,6 @@ impl Tree {
         })
     }
 
-    /// The first HTML element of that name.
-    pub fn find(&self, name: Name) -> Option<Id> {
-        self.descendants(ROOT).find(|&id| self.node(id).is(name))
-    }
-
     /// The content of a text, a comment or an instruction.
     pub fn content(&self, id: Id) -> Cow<'_, str> {
         let node = self.node(id);
@@ -190,6 +185,13 @@ impl Tree {
     #[inline]
     pub fn attribute(&self, id: Id, name: &str) -> Option<Cow<'_, str>> {
         self.attributes(id).get(name)
+    }
+
+    /// The value of one of these attributes on a node or on its nearest ancestor that has one.
+    pub fn inherited(&self, id: Id, names: &[&str]) -> Option<Cow<'_, str>> {
+        std::iter::once(id)
+            .chain(self.ancestors(id))
+            .find_map(|id| names.iter().find_map(|name| self.attribute(id, name)))
     }
 
     /// An attribute's name as a browser spells it.

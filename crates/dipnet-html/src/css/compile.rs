@@ -7,6 +7,8 @@ use super::dialect::{Dialect, Problem};
 use crate::name::{self, Name};
 use crate::query::MAX_QUERY_DEPTH;
 
+const MAX_PARTS: usize = 128;
+
 /// What a selector gives for each element that it matches.
 #[derive(PartialEq)]
 pub(super) enum Target {
@@ -91,6 +93,10 @@ fn alternative(text: &str) -> Result<Alternative, String> {
         _ => elements.to_owned(),
     };
     let selector = parse(&elements).map_err(|error| explain(error, &elements))?;
+    // Matching takes a stack frame for each combinator.
+    if count_parts(&elements) > MAX_PARTS {
+        return Err(format!("it may have at most {MAX_PARTS} parts between combinators"));
+    }
     let subject = selector.iter().find_map(|component| match component {
         Component::LocalName(name) => Some(name.name.known),
         _ => None,
@@ -102,6 +108,12 @@ fn alternative(text: &str) -> Result<Alternative, String> {
         selector,
         target,
     })
+}
+
+fn count_parts(text: &str) -> usize {
+    text.split(|next: char| next.is_whitespace() || matches!(next, '>' | '+' | '~'))
+        .filter(|part| !part.is_empty())
+        .count()
 }
 
 fn parse(text: &str) -> Result<Selector<Dialect>, ParseError<Problem>> {

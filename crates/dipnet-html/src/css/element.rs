@@ -9,7 +9,7 @@ use selectors::matching::{ElementSelectorFlags, MatchingContext};
 
 use super::dialect::{Dialect, NoPseudoElement, PseudoClass};
 use crate::name;
-use crate::query::{Budget, NameTest};
+use crate::query::{Budget, NameTest, is_in_language};
 use crate::render::text;
 use crate::tree::{Id, ROOT, Tree};
 
@@ -103,12 +103,7 @@ impl selectors::Element for Element<'_> {
                     text.contains(part) || text.contains(&text::fold(part))
                 }
             }
-            PseudoClass::Lang(wanted) => {
-                let declared = |id| tree.attribute(id, "lang").or_else(|| tree.attribute(id, "xml:lang"));
-                std::iter::once(id).chain(tree.ancestors(id)).find_map(declared).is_some_and(|language| {
-                    format!("{language}-").to_ascii_lowercase().starts_with(&format!("{wanted}-").to_ascii_lowercase())
-                })
-            }
+            PseudoClass::Lang(wanted) => is_in_language(tree, id, wanted),
             PseudoClass::Link => self.is_link(),
             PseudoClass::Checked => self.has(if tree.node(id).is(name::OPTION) { "selected" } else { "checked" }),
             PseudoClass::Disabled => self.is_control() && self.has("disabled"),

@@ -6,6 +6,9 @@ use super::entities::{self, Place};
 use crate::name::{self, Name, Names};
 use crate::tree::{Id, Kind, Node, ROOT, Source, Span, Tree};
 
+/// An element's `end` until it is closed.
+const STILL_OPEN: Id = 0;
+
 pub(super) struct Arena<'a> {
     pub page: &'a str,
     /// Text that is not in the page as it stands. Spans count it as following the page.
@@ -33,8 +36,15 @@ impl<'a> Arena<'a> {
 
     #[inline(always)]
     pub fn open(&mut self, kind: Kind, name: Name, attributes: Span) -> Id {
-        self.current = self.leaf(kind, name, attributes);
-        self.current
+        let id = self.nodes.len() as Id;
+        self.nodes.push(Node { kind, name, parent: self.current, end: STILL_OPEN, span: attributes });
+        self.current = id;
+        id
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self, id: Id) -> bool {
+        self.nodes[id as usize].end == STILL_OPEN
     }
 
     #[inline(always)]

@@ -2,10 +2,15 @@
 
 mod arena;
 pub(crate) mod attributes;
+mod direct;
 mod draft;
 pub(crate) mod entities;
 mod general;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod reference;
 mod search;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tokenizer;
 mod xml;
 
@@ -14,13 +19,15 @@ use std::borrow::Cow;
 use crate::Error;
 use crate::tree::Tree;
 
+pub(crate) const XHTML: &str = "http://www.w3.org/1999/xhtml";
 /// Past about this depth, the inner half of the open elements is closed.
 const MAX_DEPTH: usize = 512;
 /// Positions in a page, and in the text that is made from it, must fit in 32 bits.
 pub(crate) const MAX_LENGTH: usize = 256 << 20;
 
 pub(crate) fn html(page: &str) -> Result<Tree, Error> {
-    general::parse(&prepare(page)?)
+    let page = prepare(page)?;
+    direct::parse(&page).or_else(|direct::Unusual| general::parse(&page))
 }
 
 pub(crate) fn xml(page: &str) -> Result<Tree, Error> {

@@ -2,16 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::MAX_DEPTH;
 use super::arena::Arena;
 use super::attributes::Attributes;
 use super::entities::{self, Place};
 use super::search::{find, find2, skip};
 use super::tokenizer::{Tag, Tokenizer};
+use super::{MAX_DEPTH, XHTML};
 use crate::name::{self, Name};
 use crate::tree::{Kind, ROOT, Span, Tree};
-
-const XHTML: &str = "http://www.w3.org/1999/xhtml";
 
 struct Builder<'a> {
     arena: Arena<'a>,
