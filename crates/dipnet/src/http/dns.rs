@@ -31,11 +31,13 @@ const HINT_PATIENCE: Duration = Duration::from_secs(2);
 
 type Answer = Result<Vec<IpAddr>, Fault>;
 
+/// A name's answer and when it expires, or the look-up that is under way.
+type Entry = OnceCell<(Instant, Answer)>;
+
 pub(super) struct Resolver {
     network: Arc<dyn Network>,
     pinned: Vec<Pinned>,
-    /// Each name's answer and when it expires, or the look-up that is under way.
-    cache: Mutex<HashMap<String, Arc<OnceCell<(Instant, Answer)>>>>,
+    cache: Mutex<HashMap<String, Arc<Entry>>>,
     lookups: Arc<Semaphore>,
 }
 

@@ -4,28 +4,27 @@
 //! task polls it instead, with a waker that belongs to the connection (the [`Bell`]). hyper's wake-ups between its own
 //! halves then only set a flag, and the same flag tells, without a system call, that an idle socket was closed.
 
-use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker, ready};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use http::response::Parts;
-use http::{HeaderMap, Request, header};
+use http::{HeaderMap, HeaderValue, Request, header};
 use http_body_util::Full;
 use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::bell::{Bell, Metered};
 use super::body::{Source, Wire, cut};
 use super::clock::{Alarm, Clock};
-use super::dial::{Dialed, Socket};
+use super::dial::Dialed;
 use super::hop::Hop;
 use super::lane::Lane;
+use super::mend::Mender;
 use super::{root_cause, unsent};
 use crate::fault::{Fault, FaultKind, Retry};
 
@@ -42,12 +41,14 @@ pub(super) struct Connection {
     waker: Waker,
     alarm: Alarm,
     used: bool,
+    mended: bool,
     pub public: bool,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Connection {
-    pub async fn new(dialed: Dialed, permit: OwnedSemaphorePermit) -> Result<Box<Self>, Fault> {
+    pub async fn new(dialed: Dialed, permit: OwnedSemaphorePermit, mend: bool) -> Result<Box<Self>, Fault> {
+        let mender = mend.then(|| Mender::Gathering(Vec::new()));
         let bell = Arc::new(Bell::default());
         let (sender, driver) = http1::Builder::new()
             .title_case_headers(true)
@@ -56,13 +57,13 @@ impl Connection {
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
             .ignore_invalid_headers_in_responses(true)
-            .handshake(TokioIo::new(Metered { socket: dialed.socket, bell: bell.clone() }))
+            .handshake(TokioIo::new(Metered { socket: dialed.socket, bell: bell.clone(), mender }))
             .await
             .map_err(|error| unsent(FaultKind::Connect, root_cause(&error)))?;
         let waker = Waker::from(bell.clone());
         waker.wake_by_ref();
         let (driver, alarm, public) = (Some(driver), Alarm::default(), dialed.public);
-        Ok(Box::new(Self { sender, driver, bell, waker, alarm, used: false, public, _permit: permit }))
+        Ok(Box::new(Self { sender, driver, bell, waker, alarm, used: false, mended: mend, public, _permit: permit }))
     }
 
     /// Whether the connection can take a request, as far as the runtime has heard.
@@ -77,11 +78,14 @@ impl Connection {
     pub async fn send(
         mut self: Box<Self>,
         hop: &Hop<'_>,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         absolute: bool,
         lane: Arc<Lane>,
         clock: &mut Clock,
     ) -> Result<(Parts, Wire), Fault> {
+        if self.mended {
+            headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         let received = self.bell.received.load(Relaxed);
         let mut reply = pin!({
             let mut request = Request::new(Full::new(hop.body()));
@@ -102,6 +106,10 @@ impl Connection {
             Err(mut failure) => {
                 let retry = match failure.take_message() {
                     Some(_) => Retry::Unsent,
+                    None if failure.error().is_parse() && !failure.error().is_parse_too_large() && !self.mended => {
+                        lane.sloppy.store(true, Relaxed);
+                        Retry::Stale
+                    }
                     None if self.used && self.bell.received.load(Relaxed) == received => Retry::Stale,
                     None => Retry::Passing,
                 };
@@ -144,17 +152,17 @@ impl Connection {
 }
 
 fn no_reply(error: &hyper::Error, retry: Retry) -> Fault {
-    let (message, retry) = if error.is_parse_too_large() {
+    let message = if error.is_parse_too_large() {
         return Fault::new(
             FaultKind::TooLarge,
             format!("the reply has over {MAX_HEADERS} headers, or over 400 KiB of them"),
         );
     } else if error.is_parse() {
-        (format!("the reply is not valid HTTP: {error}"), Retry::Passing)
+        format!("the reply is not valid HTTP: {error}")
     } else if error.is_incomplete_message() || error.is_canceled() {
-        ("the server closed the connection without replying".to_owned(), retry)
+        "the server closed the connection without replying".to_owned()
     } else {
-        (format!("the connection broke before a reply came: {}", root_cause(error)), retry)
+        format!("the connection broke before a reply came: {}", root_cause(error))
     };
     Fault::new(FaultKind::Connect, message).retry(retry)
 }
@@ -179,75 +187,5 @@ impl Reading {
         if self.connection.sender.is_ready() || self.connection.is_ready() {
             self.lane.keep(self.connection);
         }
-    }
-}
-
-/// The connection's waker, and the count of its traffic.
-#[derive(Default)]
-struct Bell {
-    state: Mutex<BellState>,
-    received: AtomicU64,
-    sent: AtomicU64,
-}
-
-#[derive(Default)]
-struct BellState {
-    rung: bool,
-    listener: Option<Waker>,
-}
-
-impl Bell {
-    /// Whether it has rung since it was last answered. If not, `listener` is woken when it does.
-    fn answer(&self, listener: Option<&Waker>) -> bool {
-        let mut state = self.state.lock();
-        state.listener = listener.filter(|_| !state.rung).cloned();
-        std::mem::take(&mut state.rung)
-    }
-}
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        let listener = std::mem::replace(&mut *self.state.lock(), BellState { rung: true, listener: None }).listener;
-        if let Some(listener) = listener {
-            listener.wake();
-        }
-    }
-}
-
-/// Counts a socket's traffic, so that a slow upload or slowly sent headers are not taken for silence.
-struct Metered {
-    socket: Socket,
-    bell: Arc<Bell>,
-}
-
-impl AsyncRead for Metered {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        let result = ready!(Pin::new(&mut self.socket).poll_read(cx, buffer));
-        self.bell.received.fetch_add((buffer.filled().len() - before) as u64, Relaxed);
-        // Many servers close TLS without saying so. HTTP's own framing still shows a body that was cut.
-        Poll::Ready(
-            result.or_else(|error| if error.kind() == io::ErrorKind::UnexpectedEof { Ok(()) } else { Err(error) }),
-        )
-    }
-}
-
-impl AsyncWrite for Metered {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.socket).poll_write(cx, bytes))?;
-        self.bell.sent.fetch_add(written as u64, Relaxed);
-        Poll::Ready(Ok(written))
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(cx)
     }
 }

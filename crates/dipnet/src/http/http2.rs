@@ -172,14 +172,12 @@ impl Stream {
 
     fn no_reply(&self, error: &h2::Error, reused: bool) -> Fault {
         let fell_back = self.learn(error);
-        // `h2` gives the server's GOAWAY only to the streams that it named as not processed.
-        let refused = error.is_remote()
-            && (error.is_go_away()
-                || matches!(error.reason(), Some(Reason::REFUSED_STREAM | Reason::HTTP_1_1_REQUIRED)));
-        let retry = match () {
-            () if refused && error.reason() != Some(Reason::INTERNAL_ERROR) => Retry::Unsent,
-            () if fell_back || (reused && error.is_io()) => Retry::Stale,
-            () => Retry::Passing,
+        let retry = match error.reason().filter(|_| error.is_remote()) {
+            Some(Reason::REFUSED_STREAM | Reason::HTTP_1_1_REQUIRED) => Retry::Unsent,
+            // `h2` gives a graceful GOAWAY only to the streams that it names as not processed.
+            Some(Reason::NO_ERROR) if error.is_go_away() => Retry::Unsent,
+            _ if fell_back || (reused && !error.is_reset()) => Retry::Stale,
+            _ => Retry::Passing,
         };
         Fault::new(FaultKind::Connect, format!("the HTTP/2 stream ended before a reply came: {error}")).retry(retry)
     }

@@ -1,5 +1,6 @@
 //! One attempt at a request: connect, redirect, cookies, decode, and classify the fault.
 
+mod bell;
 mod body;
 mod clock;
 mod coding;
@@ -12,9 +13,12 @@ mod hop;
 mod http1;
 mod http2;
 mod lane;
+mod mend;
 mod pool;
 mod proxy;
 mod status;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod tunnel;
 
@@ -120,7 +124,7 @@ impl Transport {
             recent: !only_reads,
             fresh: false,
         };
-        let mut resends = 0;
+        let (mut resends, mut detours) = (0, 0);
         loop {
             let route = self.proxies.route(&hop.url);
             let lane = self.pool.lane(&hop.url, route.index)?;
@@ -128,7 +132,10 @@ impl Transport {
                 Some(link) => link,
                 None => match Box::pin(self.pool.open(&lane, &self.dialer, route.proxy, need, clock)).await {
                     Ok(link) => link,
-                    Err(_) if self.proxies.has_stand_in(route, &hop.url) => continue,
+                    Err(_) if detours < self.proxies.routes() && self.proxies.has_stand_in(route, &hop.url) => {
+                        detours += 1;
+                        continue;
+                    }
                     Err(fault) => return Err(fault),
                 },
             };

@@ -30,7 +30,7 @@ impl Tls {
             insecure: settings.insecure.unwrap_or(false),
             given: settings.cacert.as_deref().map(read_certificates).transpose()?,
             roots: OnceLock::new(),
-            algorithms: ring::default_provider().signature_verification_algorithms,
+            algorithms: provider().signature_verification_algorithms,
         };
         Ok(Self { verifier: Arc::new(verifier), connectors: Default::default() })
     }
@@ -50,7 +50,7 @@ impl Tls {
     }
 
     fn connector(&self, offer_http2: bool) -> Result<TlsConnector, rustls::Error> {
-        let mut config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let mut config = ClientConfig::builder_with_provider(Arc::new(provider()))
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(self.verifier.clone())
@@ -58,6 +58,14 @@ impl Tls {
         config.alpn_protocols = offer_http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
         Ok(Arc::new(config).into())
     }
+}
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but the provider that has it takes minutes to build"
+)]
+pub(super) fn provider() -> rustls::crypto::CryptoProvider {
+    ring::default_provider()
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {

@@ -1,6 +1,8 @@
 //! Content codings, read by what the bytes are rather than by what the header calls them.
 
 mod inflate;
+#[cfg(test)]
+mod tests;
 
 use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, StandardAlloc};
 use bytes::{Buf, Bytes};
@@ -75,6 +77,7 @@ impl Decoder {
     pub fn holds_archive(&self, start: Bytes) -> bool {
         let mut trial = Self { layers: vec![Layer::new(self.layers[0].coding)], framed: false };
         trial.write(start);
+        trial.end(false);
         let first = std::iter::from_fn(|| trial.read(u64::MAX).ok()?).find(|piece| !piece.is_empty());
         first.is_some_and(|piece| piece.starts_with(GZIP_MAGIC) || piece.starts_with(ZSTD_MAGIC))
     }

@@ -1,6 +1,8 @@
 //! The cookie jar, and the record of its changes that lets a login outlive the process.
 
 mod cookie;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -50,7 +52,7 @@ impl Jar {
     pub(super) fn from_file(path: &Path) -> Result<Self, Error> {
         let usage = |cause: String| Error::Usage(format!("--cookies {}: {cause}", path.display()));
         let bytes = std::fs::read(path).map_err(|error| usage(error.to_string()))?;
-        let text = String::from_utf8_lossy(&bytes);
+        let (text, _) = crate::extract::text::decode(&bytes, None, None, None);
         let jar = Self::default();
         for (line, number) in
             decode_latin1(text.as_bytes()).lines().zip(1..).filter(|(line, _)| !Cookie::is_remark(line))
