@@ -12,8 +12,7 @@ const MANUALS: &str = "\
     article.md-content__inner, .theme-doc-markdown, .vp-doc, .theme-default-content, .sl-markdown-content, \
     .page > #content > main, #mdbook-content > main, section#main-content.content, .markdown-section, \
     #mw-content-text > .mw-parser-output, \
-    body > div:is(.book, .part, .chapter, .appendix, .preface, .reference, .refentry, .sect1, .section, .index, \
-    .glossary, .bibliography):has(> .titlepage)";
+    body > .navheader + div:not(.navfooter)";
 const MANUAL_CLUTTER: &str =
     "a.headerlink, a.hash-link, a.header-anchor, a.id_link, .mw-editsection, .md-content__button, button";
 const BODY_CLUTTER: &str = "nav, [role=navigation]";
@@ -21,6 +20,8 @@ const BODY_CLUTTER: &str = "nav, [role=navigation]";
 /// Scoring reads each node once for every ancestor, and is not tried where that comes to more than this.
 const MAX_SCORING_WORK: usize = 2_000_000;
 const MAX_SCORING_DEPTH: usize = 128;
+/// In bytes, which evens out Chinese and English.
+const SHORTEST_ARTICLE: usize = 100;
 
 impl Selection {
     /// A document's main content. If nothing stands out, its body less navigation.
@@ -29,11 +30,14 @@ impl Selection {
             .css(MANUALS)
             .ok()
             .filter(|found| found.len() == 1 && found.text().is_some_and(|text| !text.is_empty()));
-        let found = manual.and_then(|found| found.without(MANUAL_CLUTTER).ok()).or_else(|| self.scored());
-        found.unwrap_or_else(|| {
-            let body = self.css("body").ok().and_then(|bodies| bodies.nth(0)).unwrap_or_else(|| self.clone());
-            body.without(BODY_CLUTTER).unwrap_or(body)
-        })
+        if let Some(content) = manual.and_then(|found| found.without(MANUAL_CLUTTER).ok()) {
+            return content;
+        }
+        let body = self.css("body").ok().and_then(|bodies| bodies.nth(0)).unwrap_or_else(|| self.clone());
+        let length = |nodes: &Self| nodes.text().map_or(0, |text| text.len());
+        // On a page of links, scoring settles on some stray label.
+        let is_scrap = |found: &Self| length(found) < SHORTEST_ARTICLE && length(&body) > 10 * SHORTEST_ARTICLE;
+        self.scored().filter(|found| !is_scrap(found)).unwrap_or_else(|| body.without(BODY_CLUTTER).unwrap_or(body))
     }
 
     /// What Readability's scoring picks, as a document of its own.

@@ -25,6 +25,9 @@ const LAZY: [&str; 12] = [
 ];
 const SETS: [&str; 3] = ["data-srcset", "data-lazy-srcset", "srcset"];
 
+/// Every link gets a copy of the base, so a huge one would multiply the page.
+const MAX_BASE_LENGTH: usize = 2048;
+
 /// Resolves a link of a page in `encoding`, which is also the encoding of the link's query.
 pub fn resolve(base: &Url, link: &str, encoding: &'static Encoding) -> Option<Url> {
     let options = Url::options().base_url(Some(base));
@@ -49,7 +52,7 @@ fn encode_query<'a>(query: &'a str, encoding: &'static Encoding) -> Cow<'a, [u8]
 
 /// The base URL that a `<base href>` sets, if it is one that links can be resolved against.
 pub(crate) fn declared_base(url: &Url, href: &str, encoding: &'static Encoding) -> Option<Url> {
-    resolve(url, href, encoding).filter(|base| !base.cannot_be_a_base())
+    resolve(url, href, encoding).filter(|base| !base.cannot_be_a_base() && base.as_str().len() <= MAX_BASE_LENGTH)
 }
 
 pub(crate) fn has_scheme(link: &str, scheme: &str) -> bool {

@@ -134,6 +134,12 @@ impl Budget {
         self.0.get() > 0
     }
 
+    /// Takes the steps that reading an element's attributes costs.
+    #[inline]
+    pub fn spend_on_attributes(&self, tree: &Tree, id: Id) -> bool {
+        self.spend(tree.node(id).span.range().len() / 16)
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         let advice =
             "the selector needs over 200 million steps on this page; select a smaller part first, and search below it";

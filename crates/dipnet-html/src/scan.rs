@@ -53,7 +53,12 @@ pub fn scan_page(text: &str, url: &Url, encoding: &'static Encoding) -> Page {
     let declared = scanner.base.and_then(|href| link::declared_base(url, &href, encoding));
     let base = declared.as_ref().unwrap_or(url);
     let resolved = scanner.targets.iter().filter_map(|target| link::resolve(base, target, encoding));
-    Page { links: resolved.filter(|link| matches!(link.scheme(), "http" | "https")).collect(), ..scanner.page }
+    let mut room = MAX_LENGTH;
+    let bounded = resolved.take_while(|link| {
+        room = room.saturating_sub(link.as_str().len());
+        room > 0
+    });
+    Page { links: bounded.filter(|link| matches!(link.scheme(), "http" | "https")).collect(), ..scanner.page }
 }
 
 impl<'a> Scanner<'a> {

@@ -1,5 +1,6 @@
 //! Our tree as the `selectors` crate sees it.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use selectors::OpaqueElement;
@@ -33,8 +34,12 @@ impl Element<'_> {
         way.find(|&id| self.tree.node(id).is_element()).map(|id| Self { id, ..*self })
     }
 
+    fn attribute(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.budget.spend_on_attributes(self.tree, self.id).then(|| self.tree.attribute(self.id, name))?
+    }
+
     fn has(&self, attribute: &str) -> bool {
-        self.tree.attributes(self.id).named(attribute).is_some()
+        self.attribute(attribute).is_some()
     }
 
     fn is_control(&self) -> bool {
@@ -90,7 +95,7 @@ impl selectors::Element for Element<'_> {
         name: &NameTest,
         operation: &AttrSelectorOperation<&NameTest>,
     ) -> bool {
-        self.tree.attribute(self.id, &name.text).is_some_and(|value| operation.eval_str(&value))
+        self.attribute(&name.text).is_some_and(|value| operation.eval_str(&value))
     }
 
     fn match_non_ts_pseudo_class(&self, class: &PseudoClass, _: &mut MatchingContext<Dialect>) -> bool {
@@ -117,11 +122,11 @@ impl selectors::Element for Element<'_> {
     }
 
     fn has_id(&self, id: &NameTest, case: CaseSensitivity) -> bool {
-        self.tree.attribute(self.id, "id").is_some_and(|value| case.eq(value.as_bytes(), id.text.as_bytes()))
+        self.attribute("id").is_some_and(|value| case.eq(value.as_bytes(), id.text.as_bytes()))
     }
 
     fn has_class(&self, name: &NameTest, case: CaseSensitivity) -> bool {
-        self.tree.attribute(self.id, "class").is_some_and(|classes| {
+        self.attribute("class").is_some_and(|classes| {
             classes.split_ascii_whitespace().any(|class| case.eq(class.as_bytes(), name.text.as_bytes()))
         })
     }

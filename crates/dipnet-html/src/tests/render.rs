@@ -56,6 +56,7 @@ fn markdown_keeps_structure_and_escapes_text() {
             "<table><tr><th colspan=2>a<th>b<tr><td rowspan=2>c|<td><p>d<p>e<tr><td><code>|</code></table>",
             "| a |  | b |\n| --- | --- | --- |\n| c\\| | d<br>e |\n|  | `\\|` |",
         ),
+        ("<b>a</b><b>b</b> <i>c</i>", "**ab** *c*"),
         ("<table><tr><td><h1>a</h1><td>b</table>", "# a\n\nb"),
     ] {
         assert_eq!(body(markup).markdown().unwrap(), expected, "{markup}");

@@ -51,7 +51,11 @@ pub(crate) fn select(tree: &Tree, contexts: &[Item], expression: &str) -> Result
             let scalar = |item: Item| match evaluator.evaluate(&expr, Context::at(item)) {
                 Value::Number(number) => Scalar::Number(number),
                 Value::Boolean(truth) => Scalar::Boolean(truth),
-                value => Scalar::Text(evaluator.text(value).into()),
+                value => {
+                    let text = evaluator.text(value);
+                    evaluator.budget.spend(text.len());
+                    Scalar::Text(text.into())
+                }
             };
             Found::Scalars(contexts.iter().map(|&item| (item.id, scalar(item))).collect())
         }

@@ -110,7 +110,7 @@ impl<'a> Evaluator<'a> {
             }
             Axis::Preceding => self.offer((1..id).rev().filter(|&before| tree.node(before).end <= id), test, take),
             _ if is_attribute => {}
-            Axis::Attribute => self.offer_attributes(id, test, take),
+            Axis::Attribute if self.budget.spend_on_attributes(tree, id) => self.offer_attributes(id, test, take),
             // Parsers that add no `tbody` lead people to write `table/tr`.
             Axis::Child
                 if tree.node(id).is(name::TABLE) && matches!(test, Test::Name(row) if row.known == name::TR) =>
@@ -125,7 +125,7 @@ impl<'a> Evaluator<'a> {
             Axis::PrecedingSibling => {
                 self.offer(successors(tree.previous_sibling(id), |&id| tree.previous_sibling(id)), test, take);
             }
-            Axis::Itself | Axis::Namespace => {}
+            Axis::Attribute | Axis::Itself | Axis::Namespace => {}
         }
     }
 

@@ -1,6 +1,8 @@
 //! Nodes of a reply, found with CSS or XPath.
 
 mod object;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 

@@ -6,6 +6,9 @@ use crate::tree::Id;
 /// Lists and quotations deeper than this are not indented further.
 const MAX_CONTAINERS: usize = 16;
 
+/// A link around several lines is repeated on each, unless its target is longer than this.
+const MAX_REPEATED_TARGET: usize = 300;
+
 /// What is owed between the output so far and the next word.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Break {
@@ -46,6 +49,8 @@ pub(super) struct Writer {
     line_start: usize,
     /// Where the last code span's closing backtick ends.
     code_end: usize,
+    /// The opening of the span that was closed last, and where its closing ends.
+    last_span: (&'static str, usize),
 }
 
 impl Writer {
@@ -104,6 +109,7 @@ impl Writer {
     pub fn close(&mut self, element: Id) {
         if let Some(span) = self.spans.pop_if(|span| span.element == element).filter(|span| span.is_begun) {
             self.out += &span.closing;
+            self.last_span = (span.opening, self.out.len());
         }
         self.containers.pop_if(|container| container.element == element);
         self.heading.take_if(|(heading, _)| *heading == element);
@@ -120,6 +126,7 @@ impl Writer {
                 self.out += &span.closing;
                 span.is_begun = false;
             }
+            self.spans.retain(|span| span.closing.len() <= MAX_REPEATED_TARGET);
             self.out.push_str(if owed == Break::Hard { "  \n" } else { "\n" });
             if owed == Break::Paragraph {
                 self.indent(false);
@@ -151,7 +158,13 @@ impl Writer {
             if span.opening == "[" && self.out.ends_with('!') {
                 self.out.insert(self.out.len() - 1, '\\');
             }
-            self.out += span.opening;
+            if span.opening != "[" && self.last_span == (span.opening, self.out.len()) {
+                // `**a****b**` would not be read as two spans.
+                self.out.truncate(self.out.len() - span.opening.len());
+                self.last_span = ("", 0);
+            } else {
+                self.out += span.opening;
+            }
             span.is_begun = true;
         }
     }

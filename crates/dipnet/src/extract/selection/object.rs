@@ -9,6 +9,8 @@ use minijinja::{Error, ErrorKind, State, Value};
 
 use super::Selection;
 
+const MAX_LIST_BYTES: usize = 128 << 20;
+
 impl Selection {
     /// What expressions can read of a selection.
     pub(crate) const ATTRIBUTES: [&str; 10] =
@@ -24,6 +26,19 @@ impl Selection {
         let appended =
             |element: Value| element.downcast_object_ref::<Self>().is_some_and(|more| nodes.append(&more.nodes));
         elements.all(appended).then_some(Self { nodes, is_element: false })
+    }
+
+    /// A text from each node. Nested nodes repeat their text, so the list can be far larger than the page.
+    fn list(&self, read: fn(&Self) -> Option<String>) -> Result<Value, Error> {
+        let mut room = MAX_LIST_BYTES;
+        let texts = self.iter().filter_map(|node| read(&node)).map(|text| {
+            room = room.checked_sub(text.len())?;
+            Some(Value::from(text))
+        });
+        texts.collect::<Option<Vec<_>>>().map(Value::from).ok_or_else(|| {
+            let message = format!("the nodes' texts come to over {} MiB; select fewer nodes", MAX_LIST_BYTES >> 20);
+            Error::new(ErrorKind::InvalidOperation, message)
+        })
     }
 }
 
@@ -49,8 +64,8 @@ impl Object for Selection {
             "markdown" => self.markdown().map(Value::from),
             "link" => self.link().map(Value::from),
             "tag" => self.tag().map(Value::from),
-            "texts" => Some(self.texts().into()),
-            "links" => Some(self.links().into()),
+            "texts" => Some(self.list(Selection::text).unwrap_or_else(Value::from)),
+            "links" => Some(self.list(Selection::link).unwrap_or_else(Value::from)),
             "attrib" => Some(Value::from_pairs(self.nodes.attrs())),
             "parsed" => Some(found(self.parsed()).unwrap_or_else(Value::from)),
             _ => None,
@@ -79,7 +94,7 @@ impl Object for Selection {
                 Ok(self.get().map(Value::from).or(default).unwrap_or_default())
             }
             "extract" if self.is_element => Ok(self.get().map(Value::from).unwrap_or_default()),
-            "getall" | "extract" => Ok(self.getall().into()),
+            "getall" | "extract" => self.list(Selection::get),
             _ => Err(ErrorKind::UnknownMethod.into()),
         }
     }
