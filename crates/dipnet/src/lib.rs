@@ -1,5 +1,7 @@
 //! An asynchronous crawler and bulk downloader that paces itself and loses nothing.
 
+mod client;
+mod engine;
 mod error;
 mod extract;
 mod fault;
@@ -12,10 +14,12 @@ mod report;
 mod request;
 mod settings;
 
+pub use client::{Client, Monitor, Pending, Request, Run, RunOptions, status};
 pub use error::Error;
 pub use extract::reply::Reply;
 pub use extract::row::Row;
 pub use extract::selection::Selection;
 pub use fault::FaultKind;
+pub use frontier::Again;
 pub use report::{Attempt, Cause, Counts, Event, Outcome, Progress, Status, StepProgress, Summary, Verdict, Written};
 pub use settings::{Rate, Robots, Settings};

@@ -206,3 +206,11 @@ pub struct Status {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workers: Vec<String>,
 }
+
+impl From<&Outcome> for crate::Error {
+    /// The error of a failed request.
+    fn from(outcome: &Outcome) -> Self {
+        let (url, message) = (outcome.url.clone(), outcome.message.clone().unwrap_or_default());
+        Self::Request { kind: outcome.error.unwrap_or(FaultKind::Extract), url, status: outcome.status, message }
+    }
+}

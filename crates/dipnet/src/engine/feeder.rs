@@ -1,0 +1,185 @@
+//! The one loop: it takes tasks from the frontier and from finished requests, and keeps the hosts supplied.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::admit::{Admission, Gate, LaneKey};
+use super::backlog::Backlog;
+use super::entry::Entry;
+use super::expand::Expander;
+use super::pass::{self, Pass};
+use super::task::{Kind, Stage, Task};
+use super::{links, receipt};
+use crate::Error;
+use crate::frontier::Lease;
+
+/// Below this many tasks in memory, more are made ready even if no slot is idle.
+const FEW_SEATED: usize = 1024;
+/// Above this many, none are.
+const MANY_SEATED: usize = 40_000;
+/// Tasks handled from one queue before the others get their turn.
+const HELPING: usize = 256;
+
+/// What a task in the backlog waits for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Queue {
+    /// Room on its host.
+    Host(LaneKey),
+    /// The shallower pages of its crawl.
+    Links(Stage),
+    /// A need for more requests. These are a step's input to be read, or its rows if it makes no requests.
+    Local(usize),
+}
+
+pub(super) struct Feeder {
+    pass: Arc<Pass>,
+    gate: Gate,
+    backlog: Backlog<Queue>,
+    expander: Expander,
+    /// The lane of the task received last.
+    last_lane: Option<LaneKey>,
+    /// The frontier has nothing more to hand over.
+    drained: bool,
+}
+
+impl Feeder {
+    pub fn new(pass: Arc<Pass>) -> Self {
+        let backlog = Backlog::new(pass::scratch(pass.folder.as_ref()));
+        Self { gate: Gate::new(pass.clone()), backlog, expander: Expander::default(), last_lane: None, drained: false, pass }
+    }
+
+    /// Runs until every task is done (true), or the run is stopped (false).
+    pub fn run(mut self) -> Result<bool, Error> {
+        let pass = self.pass.clone();
+        while !pass.watch.stopping() {
+            // Read first: a task gives up its seat only after its children are in the inbox.
+            let all_seats_free = pass.hall.seated() == 0;
+            let inbox = std::mem::take(&mut *pass.inbox.lock());
+            let congested = pass.congested() || self.gate.in_aisle() > 4 * FEW_SEATED;
+            let mut busy = !inbox.tasks.is_empty();
+            for task in inbox.tasks {
+                self.receive(task, false, congested)?;
+            }
+            inbox.ended.into_iter().for_each(|stage| self.gate.stages.leave(stage));
+            self.gate.submit();
+            if !congested {
+                busy |= self.lease()?;
+                busy |= self.serve_backlog()?;
+                self.gate.submit();
+            }
+            if !busy && all_seats_free && self.drained && self.backlog.is_empty() {
+                return Ok(true);
+            }
+            if congested {
+                pass.commit_now.raise();
+            }
+            if !busy {
+                pass.watch.wake.wait(Duration::from_millis(if self.backlog.is_empty() { 50 } else { 10 }));
+            }
+        }
+        Ok(false)
+    }
+
+    fn lease(&mut self) -> Result<bool, Error> {
+        if self.drained {
+            return Ok(false);
+        }
+        match self.pass.frontier.lease(FEW_SEATED)? {
+            Lease::Tasks(tasks) => {
+                for leased in tasks {
+                    self.receive(Task::decode(leased.id, &leased.bytes)?, leased.sent, false)?;
+                }
+            }
+            Lease::Receipts(receipts) => {
+                self.pass.folder.iter().try_for_each(|folder| receipt::recover(&self.pass, folder, &receipts))?;
+            }
+            Lease::Drained => self.drained = true,
+        }
+        Ok(true)
+    }
+
+    fn receive(&mut self, task: Task, sent: bool, congested: bool) -> Result<(), Error> {
+        let (stage, step) = (task.stage(), self.pass.step(&task));
+        stage.into_iter().for_each(|stage| self.gate.stages.enter(stage));
+        let queue = match (&task.kind, stage, self.last_lane.take()) {
+            (Kind::Links { .. }, Some(stage), _) => Queue::Links(stage),
+            // The rest of a range on one host waits behind its first part: reading on would find no other host.
+            (Kind::Expand { skip: 1.., .. }, _, Some(lane)) if step.one_host && lane.0 == task.step => Queue::Host(lane),
+            (Kind::Expand { .. }, ..) => Queue::Local(task.step),
+            _ if !step.requests => Queue::Local(task.step),
+            _ => {
+                let backlog = &self.backlog;
+                let must_wait = |lane: &LaneKey| congested || backlog.holds(&Queue::Host(lane.clone()));
+                let admission = self.gate.admit(task, sent, must_wait)?;
+                return self.note(admission);
+            }
+        };
+        self.backlog.push(queue, &task)
+    }
+
+    fn note(&mut self, admission: Admission) -> Result<(), Error> {
+        self.last_lane = match admission {
+            Admission::Queued(lane) => Some(lane),
+            Admission::Deferred(lane, task) => self.backlog.push(Queue::Host(lane.clone()), &task).map(|()| Some(lane))?,
+            Admission::Settled => None,
+        };
+        Ok(())
+    }
+
+    /// Takes from each queue what may go now. Deeper steps go first, so that work in progress stays small.
+    fn serve_backlog(&mut self) -> Result<bool, Error> {
+        let (pass, mut served) = (self.pass.clone(), false);
+        let mut queues = self.backlog.keys();
+        queues.sort_by_key(|queue| match queue {
+            Queue::Host(_) => (0, Reverse(0)),
+            Queue::Links(_) => (1, Reverse(0)),
+            Queue::Local(step) => (2, Reverse(pass.plan.steps[*step].level)),
+        });
+        for queue in queues {
+            let helping = match &queue {
+                Queue::Host(lane) => Some(self.gate.room(lane)).filter(|(room, size)| *room >= size / 2).map_or(0, |(room, _)| room),
+                Queue::Links(stage) => usize::from(self.drained && self.gate.stages.may_follow(*stage)) * HELPING,
+                Queue::Local(_) => usize::from(!served && self.wants_more()) * HELPING,
+            };
+            let mut made = 0;
+            while made < helping
+                && let Some(room) = self.room_for_pages(&queue)
+                && let Some(task) = self.backlog.pop(&queue)?
+            {
+                served = true;
+                let entry = match task.kind {
+                    Kind::Expand { skip, .. } => self.expander.expand(&pass, task, skip)?,
+                    Kind::Links { .. } if room == 0 => Entry::finishing(&pass, &task),
+                    Kind::Links { .. } => links::follow(&pass, task, room)?,
+                    _ => {
+                        let admission = self.gate.admit(task, false, |_| false)?;
+                        self.note(admission)?;
+                        made += 1;
+                        continue;
+                    }
+                };
+                // Under `--max-pages`, these must be counted before any more are let through.
+                made += if pass.plan.max_pages.is_some() { helping } else { entry.children.len().max(1) };
+                pass.record(entry);
+            }
+            if made > 0 && pass.plan.max_pages.is_some() {
+                break;
+            }
+        }
+        Ok(served)
+    }
+
+    /// Lists come sorted by host, so input is read on for as long as a slot is idle.
+    fn wants_more(&self) -> bool {
+        let seated = self.pass.hall.seated();
+        seated < FEW_SEATED || (seated < MANY_SEATED && self.pass.net.hosts.idle_slots() > 0)
+    }
+
+    /// How many more pages `--max-pages` lets a queue's links add; `None` until the pages under way have ended.
+    fn room_for_pages(&self, queue: &Queue) -> Option<usize> {
+        let (Queue::Links(stage), Some(most)) = (queue, self.pass.plan.max_pages) else { return Some(usize::MAX) };
+        let missing = most.saturating_sub(self.pass.watch.tally.lock().step(stage.crawl.0).rows as u64) as usize;
+        Some(missing.saturating_sub(self.gate.stages.open_pages())).filter(|&room| room > 0 || missing == 0)
+    }
+}

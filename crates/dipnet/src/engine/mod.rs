@@ -1,0 +1,240 @@
+//! Running a job: the frontier, the hosts, extraction and output, joined.
+//!
+//! Three kinds of thread share a [`Pass`]. The [`feeder`] loop turns tasks into requests. The runtime's workers
+//! make them ([`errand`]) and record what they gave ([`harvest`]). The [`keeper`] commits that, and names the files.
+
+mod admit;
+mod backlog;
+mod cache;
+mod download;
+mod entry;
+mod errand;
+mod expand;
+mod feeder;
+mod harvest;
+mod keeper;
+mod links;
+mod pass;
+mod publish;
+mod ranges;
+mod receipt;
+mod reuse;
+mod seat;
+mod seen;
+mod signal;
+mod summary;
+mod task;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use self::entry::{Entry, Failure};
+use self::feeder::Feeder;
+use self::pass::Pass;
+use self::task::{Kind, Position, Task};
+pub(crate) use self::{summary::status, watch::Watch};
+use crate::client::net::Net;
+use crate::fault::Fault;
+use crate::frontier::{Batch, Forgetful, Opening, Sqlite, Start, decode};
+use crate::job::{Input, Plan};
+use crate::output::folder::Folder;
+use crate::output::partial;
+use crate::{Error, Event, RunOptions, Summary};
+
+/// How long a stop waits for requests that could not be sent again.
+const GRACE: Duration = Duration::from_millis(1500);
+
+/// Why a task did not succeed: a fault of its own, or an error that ends the run.
+enum Trouble {
+    Fault(Fault),
+    Halt(Error),
+}
+
+impl From<Fault> for Trouble {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<Error> for Trouble {
+    fn from(error: Error) -> Self {
+        Self::Halt(error)
+    }
+}
+
+/// A pass, opened and ready to run.
+pub(crate) struct Engine {
+    pass: Arc<Pass>,
+    start: Start,
+}
+
+impl Engine {
+    pub fn open(plan: Plan, net: Arc<Net>, options: RunOptions) -> Result<Self, Error> {
+        let started = Instant::now();
+        let watched = options.rows.as_deref().map(|name| find_step(&plan, name)).transpose()?;
+        let folder = options.out.as_deref().map(|out| Folder::open(out, plan.identity)).transpose()?;
+        let opening = Opening {
+            identity: plan.identity,
+            digest: plan.digest,
+            label: &plan.label,
+            again: options.again,
+            keep_cookies: net.settings.cache == Some(true),
+            seeds: &seeds(&plan),
+        };
+        let opened = match &folder {
+            Some(folder) => Sqlite::open(&folder.state(), &opening)?,
+            None => Forgetful::open(&opening)?,
+        };
+        plan.set_began(opened.head.began);
+        let watch = Arc::new(Watch::new(&plan, opened.head.tally.clone(), net.hosts.clone(), started));
+        let cancel_all = CancellationToken::new();
+        let pass = Pass {
+            reuses: opened.has_memos && !opened.head.fresh,
+            has_partials: AtomicBool::new(folder.as_ref().is_some_and(partial::any)),
+            hall: seat::Hall::new(watch.clone()),
+            seen: Mutex::new(seen::Seen::new(pass::scratch(folder.as_ref()))),
+            journal: Mutex::default(),
+            inbox: Mutex::default(),
+            commit_now: signal::Signal::default(),
+            failures: Mutex::default(),
+            cancel: cancel_all.child_token(),
+            unrepeatable_in_flight: AtomicUsize::new(0),
+            next_id: AtomicU64::new(opened.first_id),
+            halted: Mutex::default(),
+            head: opened.head,
+            frontier: opened.frontier,
+            cancel_all,
+            plan,
+            net,
+            options,
+            watched,
+            folder,
+            watch,
+        };
+        if let Some(folder) = pass.folder.as_ref().filter(|_| opened.start != Start::Nothing) {
+            publish::check(&pass, folder)?;
+        }
+        Ok(Self { pass: Arc::new(pass), start: opened.start })
+    }
+
+    pub fn watch(&self) -> Arc<Watch> {
+        self.pass.watch.clone()
+    }
+
+    /// Blocks until the pass ends or is stopped.
+    pub fn run(self) -> Result<Summary, Error> {
+        let (pass, watch) = (&self.pass, EndsEvents(self.watch()));
+        let edited = "the job or its list has changed since the unfinished pass, so a new pass begins; saved files are reused";
+        let warnings = pass.plan.warnings.iter().map(String::as_str).chain((self.start == Start::Edited).then_some(edited));
+        watch.0.send(warnings.map(|warning| Event::Warning(warning.to_owned())));
+        let written = match &pass.folder {
+            _ if self.start == Start::Nothing => Some(Vec::new()),
+            Some(folder) => self.work()?.then(|| publish::publish(pass, folder)).transpose()?,
+            None => self.work()?.then(Vec::new),
+        };
+        summary::summarise(pass, written, !self.start.is_new())
+    }
+
+    /// Runs the feeder beside the keeper. True if every task is done and committed.
+    fn work(&self) -> Result<bool, Error> {
+        let (pass, closing) = (&*self.pass, AtomicBool::new(false));
+        let complete = std::thread::scope(|threads| {
+            threads.spawn(|| or_halt(pass, || keeper::keep(pass, &closing)));
+            let complete = or_halt(pass, || self.restore().and_then(|()| Feeder::new(self.pass.clone()).run()));
+            if !complete {
+                end_requests(pass);
+            }
+            closing.store(true, SeqCst);
+            pass.commit_now.raise();
+            complete
+        });
+        pass.halted.lock().take().map_or(Ok(complete), Err)
+    }
+
+    /// Brings back what earlier runs left: cookies, fingerprints, pieces and, if they are to be retried, failures.
+    fn restore(&self) -> Result<(), Error> {
+        let pass = &*self.pass;
+        pass.net.transport.cookies().apply(pass.frontier.cookies()?);
+        let mut seen = pass.seen.lock();
+        pass.frontier.seen(&mut |fingerprint| seen.restore(fingerprint))?;
+        drop(seen);
+        if let Some(folder) = pass.folder.as_ref().filter(|_| pass.reuses) {
+            reuse::restore_pieces(pass, folder)?;
+        }
+        if self.start == Start::Retrying {
+            pass.frontier.failures(&mut |id, bytes| {
+                let Failure { task, .. } = decode(bytes)?;
+                let mut entry = Entry::aside(task.step);
+                (entry.mended, entry.tally.failed, entry.tally.ok) = (Some(id), -1, task.repair.into());
+                entry.add_child(pass, task);
+                pass.record(entry);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Ends the run if `work` fails or panics, so that no thread is left waiting for it.
+fn or_halt<T: Default>(pass: &Pass, work: impl FnOnce() -> Result<T, Error>) -> T {
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    result.unwrap_or_else(|_| Err(Error::Halted("an internal error stopped the run".into()))).unwrap_or_else(|error| {
+        pass.halt(error);
+        T::default()
+    })
+}
+
+/// Cancels the run's requests, and waits for them to let go of their files.
+fn end_requests(pass: &Pass) {
+    let wait_while = |longest, condition: &dyn Fn() -> bool| {
+        let began = Instant::now();
+        while condition() && began.elapsed() < longest {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    };
+    pass.cancel.cancel();
+    wait_while(GRACE, &|| pass.unrepeatable_in_flight.load(SeqCst) > 0 && pass.halted.lock().is_none());
+    pass.cancel_all.cancel();
+    pass.net.hosts.purge();
+    wait_while(GRACE / 3, &|| pass.hall.seated() > pass.journal.lock().unnamed.len());
+}
+
+struct EndsEvents(Arc<Watch>);
+
+impl Drop for EndsEvents {
+    fn drop(&mut self) {
+        self.0.end_events();
+    }
+}
+
+/// The tasks that a new pass starts with.
+fn seeds(plan: &Plan) -> Batch {
+    let mut batch = Batch::default();
+    let first_steps = (0..plan.steps.len()).filter(|&step| plan.steps[step].parent.is_none());
+    for (step, id) in first_steps.zip(0..) {
+        let task = Task { id, ..first_task(plan, step, &Position::default(), Input { index: 1, ..Input::default() }) };
+        batch.tally.step_mut(step).pending += entry::requests_in(plan, &task);
+        task.pack(&mut batch.tasks);
+    }
+    batch
+}
+
+/// The task with which a step takes up the row at `position`.
+fn first_task(plan: &Plan, step: usize, position: &Position, input: Input) -> Task {
+    let kind = if plan.steps[step].expands { Kind::Expand { skip: 0, left: 1 } } else { Kind::Request };
+    Task { step, kind, position: position.then(step as u64), input, ..Task::default() }
+}
+
+fn find_step(plan: &Plan, name: &str) -> Result<usize, Error> {
+    plan.steps.iter().position(|step| step.name == name).ok_or_else(|| {
+        let names: Vec<&str> = plan.steps.iter().map(|step| step.name.as_str()).collect();
+        Error::Usage(format!("the job has no step `{name}`; its steps are {}", names.join(", ")))
+    })
+}

@@ -1,0 +1,182 @@
+//! What the loop, the requests and the keeper share during one run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::entry::Entry;
+use super::harvest::Harvest;
+use super::seat::Hall;
+use super::seen::Seen;
+use super::signal::Signal;
+use super::summary::Failures;
+use super::task::{Stage, Task};
+use super::watch::Watch;
+use crate::client::net::Net;
+use crate::frontier::{Batch, Frontier, PassHead, TaskId};
+use crate::job::{CompiledStep, Plan};
+use crate::output::digest::{hash, mix};
+use crate::output::folder::Folder;
+use crate::{Error, RunOptions};
+
+/// The keeper commits early once this many requests' files wait for their names.
+const EARLY_COMMIT: usize = 512;
+/// No new request starts while the next commit is heavier than this.
+const HEAVIEST_BATCH: usize = 8 << 20;
+
+pub(super) struct Pass {
+    pub plan: Plan,
+    pub net: Arc<Net>,
+    pub options: RunOptions,
+    /// The step whose rows the caller wants.
+    pub watched: Option<usize>,
+    pub head: PassHead,
+    pub frontier: Box<dyn Frontier>,
+    /// `None` for a run that keeps no state and writes nothing.
+    pub folder: Option<Folder>,
+    pub reuses: bool,
+    /// Some file may be half fetched, so downloads look for their journals.
+    pub has_partials: AtomicBool,
+    pub watch: Arc<Watch>,
+    pub hall: Arc<Hall>,
+    pub seen: Mutex<Seen>,
+    pub journal: Mutex<Journal>,
+    pub inbox: Mutex<Inbox>,
+    /// Wakes the keeper.
+    pub commit_now: Signal,
+    /// The failures of a run without state.
+    pub failures: Mutex<Failures>,
+    /// Ends requests that are safe to send again.
+    pub cancel: CancellationToken,
+    /// Ends the others too, after a moment's grace.
+    pub cancel_all: CancellationToken,
+    pub unrepeatable_in_flight: AtomicUsize,
+    pub next_id: AtomicU64,
+    pub halted: Mutex<Option<Error>>,
+}
+
+/// What the next commit will hold.
+#[derive(Default)]
+pub(super) struct Journal {
+    pub batch: Batch,
+    /// Requests whose files are to be named in that commit.
+    pub unnamed: Vec<Harvest>,
+    pub waiters: Vec<oneshot::Sender<()>>,
+}
+
+/// News for the loop.
+#[derive(Default)]
+pub(super) struct Inbox {
+    pub tasks: Vec<Task>,
+    pub ended: Vec<Stage>,
+}
+
+impl Pass {
+    pub fn step(&self, task: &Task) -> &CompiledStep {
+        &self.plan.steps[task.step]
+    }
+
+    pub fn job(&self) -> u64 {
+        self.plan.identity as u64
+    }
+
+    /// Tells this pass from every other in the folder.
+    pub fn id(&self) -> u64 {
+        mix(&[self.plan.identity, self.head.began as u128]) as u64
+    }
+
+    /// Stands for a step of this job, whatever its edits.
+    pub fn step_id(&self, step: &CompiledStep) -> u64 {
+        mix(&[self.plan.identity, hash(&step.name)]) as u64
+    }
+
+    pub fn overwrite(&self) -> bool {
+        self.net.settings.overwrite == Some(true)
+    }
+
+    pub fn new_id(&self) -> TaskId {
+        self.next_id.fetch_add(1, Relaxed)
+    }
+
+    /// Adds what a task did to the next commit. Its children start at once: no later commit can overtake that one.
+    pub fn record(&self, mut entry: Entry) {
+        entry.write_into(&mut self.journal.lock().batch);
+        self.announce(entry);
+    }
+
+    /// Tells the loop and the caller of an entry that is in a batch.
+    pub fn announce(&self, mut entry: Entry) {
+        entry.count_into(&mut self.watch.tally.lock());
+        if !entry.events.is_empty() {
+            self.watch.send(entry.events);
+        }
+        if self.frontier.shared() && !entry.children.is_empty() {
+            entry.children.clear();
+            self.commit_now.raise();
+        }
+        if !entry.children.is_empty() || entry.stage.is_some() {
+            let mut inbox = self.inbox.lock();
+            inbox.tasks.append(&mut entry.children);
+            inbox.ended.extend(entry.stage);
+            drop(inbox);
+            self.watch.wake.raise();
+        }
+    }
+
+    /// Leaves a request's files with the keeper, which names them inside the commit.
+    pub fn name_files(&self, harvest: Harvest) {
+        let mut journal = self.journal.lock();
+        journal.unnamed.push(harvest);
+        let waiting = journal.unnamed.len();
+        drop(journal);
+        if waiting == EARLY_COMMIT || waiting >= self.hall.seated() {
+            self.commit_now.raise();
+        }
+    }
+
+    /// Commits that a request which must not be repeated is about to leave.
+    pub async fn note_sending(&self, task: TaskId) {
+        let (committed, wait) = oneshot::channel();
+        {
+            let mut journal = self.journal.lock();
+            journal.batch.sent.push((task, true));
+            journal.waiters.push(committed);
+        }
+        self.commit_now.raise();
+        if wait.await.is_err() {
+            // The commit failed, which ends the run and this request with it.
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// Committing or the caller lags behind the requests.
+    pub fn congested(&self) -> bool {
+        self.journal.lock().batch.weight() > HEAVIEST_BATCH || self.watch.reader_lags()
+    }
+
+    /// Ends the run with an error. The first one counts.
+    pub fn halt(&self, error: Error) {
+        self.halted.lock().get_or_insert(error);
+        self.watch.stop();
+    }
+
+    /// A point at which tests stop the run as a crash would.
+    pub fn crash_point(&self) -> Result<(), Error> {
+        #[cfg(test)]
+        if let Some(fuse) = &self.options.fuse
+            && fuse.fetch_sub(1, Relaxed) <= 0
+        {
+            return Err(Error::Halted("crashed".into()));
+        }
+        Ok(())
+    }
+}
+
+/// Where a run keeps its unnamed temporary files.
+pub(super) fn scratch(folder: Option<&Folder>) -> PathBuf {
+    folder.map_or_else(std::env::temp_dir, Folder::state)
+}

@@ -1,0 +1,119 @@
+//! Joins: parts sorted by file and job order, and which files a failed request leaves a gap in.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use foldhash::HashMap;
+
+use crate::Error;
+use crate::engine::entry::{Failure, JOINS};
+use crate::engine::pass::Pass;
+use crate::frontier::{Packed, decode};
+use crate::output::folder::Folder;
+use crate::output::join::{JoinPart, Joiner, Layout};
+use crate::output::name;
+use crate::output::results::{Draft, DraftKind};
+use crate::output::sort::Sorter;
+
+const NAMED_GAPS: usize = 20;
+/// Waiting for the disk once for each of thousands of small joins would cost more than making them again.
+const MOST_SYNCED: usize = 32;
+
+pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -> Result<Vec<Layout>, Error> {
+    let mut layouts = Vec::new();
+    if pass.plan.steps.iter().all(|step| step.joins.is_empty()) {
+        return Ok(layouts);
+    }
+    let failed = |cause: io::Error| cause.downcast().unwrap_or_else(|cause| folder.error("sort parts in", ".dipnet", &cause));
+    let mut sorter = Sorter::new(&folder.state());
+    pass.frontier.rows(JOINS, &mut |parts| {
+        Packed::pairs(parts).try_for_each(|pair| {
+            let (position, part) = pair?;
+            // A part's path is its first field.
+            let key = [name::fold(&decode::<String>(part)?).as_bytes(), &[0], position].concat();
+            sorter.push(&key, part).map_err(failed)
+        })
+    })?;
+    let gaps = Gaps::of(pass)?;
+    let mut close = |Open { joiner, folded, shared }: Open<'_>| {
+        let mut named = gaps.in_file(&folded, &shared);
+        named.extend(joiner.torn.then(|| "a stored part was damaged; running the job again fetches it".to_owned()));
+        let (path, rows) = (joiner.path.clone(), joiner.parts);
+        if named.is_empty() && !joiner.pieces.is_empty() {
+            layouts.push((path.clone(), joiner.pieces.clone()));
+        }
+        let durable = drafts.len() < MOST_SYNCED || !joiner.pieces.is_empty();
+        drafts.push(Draft { path, rows, part: joiner.finish(durable)?, kind: DraftKind::Join { gaps: named } });
+        Ok::<(), Error>(())
+    };
+    let mut open: Option<Open<'_>> = None;
+    let mut add = |key: &[u8], part: &[u8]| {
+        let (folded, position) = key.split_at(memchr::memchr(0, key).map_or(0, |end| end + 1));
+        let part: JoinPart = decode(part)?;
+        open.take_if(|open| open.folded != folded).map_or(Ok(()), &mut close)?;
+        let file = match &mut open {
+            Some(file) => file,
+            none => {
+                let joiner = Joiner::new(folder, pass.job(), part.path.clone(), pass.head.began)?;
+                none.insert(Open { joiner, folded: folded.to_vec(), shared: position.to_vec() })
+            }
+        };
+        let common = file.shared.iter().zip(position).take_while(|(a, b)| a == b).count();
+        file.shared.truncate(common);
+        file.joiner.add(part)
+    };
+    sorter.finish().and_then(|mut parts| parts.each(&mut |key, part| add(key, part).map_err(io::Error::other))).map_err(failed)?;
+    open.map_or(Ok(()), close)?;
+    Ok(layouts)
+}
+
+struct Open<'a> {
+    joiner: Joiner<'a>,
+    /// Its folded path and a zero.
+    folded: Vec<u8>,
+    /// What the positions of all its parts begin with.
+    shared: Vec<u8>,
+}
+
+/// The URLs of failed requests at or above a step that joins.
+#[derive(Default)]
+struct Gaps {
+    /// Those whose row says which file they were meant for.
+    by_file: HashMap<Vec<u8>, Vec<String>>,
+    /// The others, by position.
+    by_place: BTreeMap<Vec<u8>, String>,
+}
+
+impl Gaps {
+    fn of(pass: &Pass) -> Result<Self, Error> {
+        let (mut gaps, steps) = (Self::default(), &pass.plan.steps);
+        pass.frontier.failures(&mut |_, bytes| {
+            let Failure { outcome, task } = decode(bytes)?;
+            let named = if outcome.url.is_empty() { outcome.message.unwrap_or_default() } else { outcome.url };
+            let is_below = |step: usize| std::iter::successors(Some(step), |&step| steps[step].parent).any(|above| above == task.step);
+            for (_, step) in steps.iter().enumerate().filter(|&(index, _)| is_below(index)) {
+                for join in 0..step.joins.len() {
+                    match step.join_path(join, &task.input) {
+                        Some(path) => {
+                            let urls = gaps.by_file.entry([name::fold(&path).as_bytes(), &[0]].concat()).or_default();
+                            urls.extend((urls.len() < NAMED_GAPS).then(|| named.clone()));
+                        }
+                        None => drop(gaps.by_place.insert(task.position.bytes().to_vec(), named.clone())),
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(gaps)
+    }
+
+    /// A failure whose file is unknown counts for the files made from its own pages, or from its siblings together.
+    fn in_file(&self, folded: &[u8], shared: &[u8]) -> Vec<String> {
+        let known = self.by_file.get(folded).into_iter().flatten();
+        let above = (0..shared.len()).filter_map(|len| self.by_place.get(&shared[..len]));
+        let among = self.by_place.range(shared.to_vec()..).take_while(|(place, _)| place.starts_with(shared));
+        let mut urls: Vec<String> = known.chain(above).chain(among.map(|(_, url)| url)).take(NAMED_GAPS).cloned().collect();
+        urls.dedup();
+        urls
+    }
+}

@@ -1,0 +1,225 @@
+//! The output folder: where whole files get their names, and where unfinished ones wait.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
+
+use super::digest::{Digest, Digester};
+use super::name;
+use crate::Error;
+
+/// The state folder's name inside an output folder.
+pub(crate) const STATE: &str = ".dipnet";
+
+/// Where finished files live. Paths are relative, with `/`.
+pub(crate) trait Store: Send + Sync {
+    /// The length of whatever has this name.
+    fn len(&self, path: &str) -> io::Result<Option<u64>>;
+
+    fn open(&self, path: &str) -> io::Result<Box<dyn Read + '_>>;
+
+    /// Makes the folders above `path`.
+    fn prepare(&self, path: &str) -> io::Result<()>;
+
+    /// Moves a local file to `path` in one step. Unless `replace`, a name in use is `AlreadyExists`.
+    fn place(&self, part: &Path, path: &str, replace: bool) -> io::Result<()>;
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+
+    /// Removes a file, or a folder with all in it, if it is there.
+    fn remove(&self, path: &str) -> io::Result<()>;
+}
+
+/// A whole file that has no name yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Part {
+    /// Relative to the local folder.
+    pub path: String,
+    pub digest: Digest,
+}
+
+pub(crate) struct Folder {
+    pub store: Box<dyn Store>,
+    /// Holds the state folder and the parts.
+    root: PathBuf,
+    /// This job's parts, of this run and of earlier ones.
+    parts: String,
+    run: u32,
+    next_part: AtomicU64,
+}
+
+impl Folder {
+    /// Makes the folder and its state folder, which only the owner may read.
+    pub fn open(out: &Path, job: u128) -> Result<Self, Error> {
+        let root = std::path::absolute(if out.as_os_str().is_empty() { Path::new(".") } else { out })
+            .and_then(|root| fs::create_dir_all(&root).map(|()| root))
+            .map_err(|cause| Error::file("create", out, &cause))?;
+        let mut private = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700);
+        let state = root.join(STATE);
+        private.recursive(true).create(&state).map_err(|cause| Error::file("create", &state, &cause))?;
+        Ok(Self {
+            store: Box::new(Disk { root: root.clone(), prepared: Mutex::default() }),
+            root,
+            parts: format!("{STATE}/parts/{:016x}", job as u64),
+            run: fastrand::u32(..),
+            next_part: AtomicU64::new(0),
+        })
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.root.join(STATE)
+    }
+
+    /// Finished files stay on this machine's file system.
+    pub fn is_local(&self) -> bool {
+        true
+    }
+
+    pub fn local(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    /// Creates an empty part. Each thread has a folder of its own, since creating a file locks its folder.
+    pub fn new_part(&self) -> Result<(String, File), Error> {
+        static THREADS: AtomicU64 = AtomicU64::new(0);
+        thread_local!(static THREAD: u64 = THREADS.fetch_add(1, Ordering::Relaxed) % 16);
+        let (thread, number) = (THREAD.with(|thread| *thread), self.next_part.fetch_add(1, Ordering::Relaxed));
+        let path = format!("{}/{thread}/{:08x}-{number}.part", self.parts, self.run);
+        let local = self.local(&path);
+        let file = create_with_folders(&local).map_err(|cause| Error::file("create", &local, &cause))?;
+        Ok((path, file))
+    }
+
+    pub fn write_part<B: AsRef<[u8]>>(&self, chunks: &[B], durable: bool) -> Result<Part, Error> {
+        let (path, mut file) = self.new_part()?;
+        let mut digester = Digester::default();
+        let written = chunks.iter().try_for_each(|chunk| {
+            digester.update(chunk.as_ref());
+            file.write_all(chunk.as_ref())
+        });
+        written.and_then(|()| if durable { file.sync_data() } else { Ok(()) }).map_err(|cause| {
+            self.discard(&path);
+            Error::file("write a file in", &self.root, &cause)
+        })?;
+        Ok(Part { path, digest: digester.finish() })
+    }
+
+    pub fn copy_part(&self, part: &Part) -> Result<Part, Error> {
+        let (path, _) = self.new_part()?;
+        fs::copy(self.local(&part.path), self.local(&path)).map_err(|cause| self.error("copy", &part.path, &cause))?;
+        Ok(Part { path, digest: part.digest })
+    }
+
+    pub fn discard(&self, part: &str) {
+        // A part that cannot be removed now goes with the rest when the pass ends.
+        let _ = fs::remove_file(self.local(part));
+    }
+
+    /// Removes the job's leftover parts. No receipt may still name one.
+    pub fn discard_all_parts(&self) {
+        let _ = fs::remove_dir_all(self.local(&self.parts));
+    }
+
+    /// The digest of a stored file, if it is there and is a file.
+    pub fn digest(&self, path: &str) -> Option<Digest> {
+        Digest::of(self.store.open(path).ok()?).ok()
+    }
+
+    pub fn len(&self, path: &str) -> Result<Option<u64>, Error> {
+        self.store.len(path).map_err(|cause| self.error("look at", path, &cause))
+    }
+
+    pub fn error(&self, verb: &str, path: &str, cause: &io::Error) -> Error {
+        Error::file(verb, &self.local(path), cause)
+    }
+}
+
+/// Creates a new file, and the folders above it if they are missing.
+pub(crate) fn create_with_folders(path: &Path) -> io::Result<File> {
+    let create = || File::options().read(true).write(true).create_new(true).open(path);
+    create().or_else(|cause| match (cause.kind(), path.parent()) {
+        (ErrorKind::NotFound, Some(parent)) => fs::create_dir_all(parent).and_then(|()| create()),
+        _ => Err(cause),
+    })
+}
+
+struct Disk {
+    root: PathBuf,
+    /// Folders lately made, which spares a system call for each file.
+    prepared: Mutex<HashSet<String>>,
+}
+
+impl Store for Disk {
+    fn len(&self, path: &str) -> io::Result<Option<u64>> {
+        match fs::symlink_metadata(self.root.join(path)) {
+            Ok(found) => Ok(Some(found.len())),
+            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    fn open(&self, path: &str) -> io::Result<Box<dyn Read + '_>> {
+        Ok(Box::new(File::open(self.root.join(path))?))
+    }
+
+    fn prepare(&self, path: &str) -> io::Result<()> {
+        let Some((folder, _)) = path.rsplit_once('/') else { return Ok(()) };
+        let mut prepared = self.prepared.lock();
+        if !prepared.contains(folder) {
+            fs::create_dir_all(self.root.join(folder))?;
+            if prepared.len() >= 4096 {
+                prepared.clear();
+            }
+            prepared.insert(folder.to_owned());
+        }
+        Ok(())
+    }
+
+    fn place(&self, part: &Path, path: &str, replace: bool) -> io::Result<()> {
+        let target = self.root.join(path);
+        match (rename(part, &target, replace), target.parent()) {
+            // The folder was removed while the job ran.
+            (Err(cause), Some(folder)) if cause.kind() == ErrorKind::NotFound => {
+                fs::create_dir_all(folder)?;
+                rename(part, &target, replace)
+            }
+            (Err(cause), _) if cause.kind() == ErrorKind::CrossesDevices => {
+                let beside = self.root.join(name::suffixed(path, ".moving.part"));
+                fs::copy(part, &beside)?;
+                rename(&beside, &target, replace)?;
+                fs::remove_file(part)
+            }
+            (done, _) => done,
+        }
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.place(&self.root.join(from), to, true)
+    }
+
+    fn remove(&self, path: &str) -> io::Result<()> {
+        let path = self.root.join(path);
+        match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            done => done,
+        }
+    }
+}
+
+fn rename(from: &Path, to: &Path, replace: bool) -> io::Result<()> {
+    if replace {
+        return fs::rename(from, to);
+    }
+    // tempfile knows each system's rename that refuses to replace.
+    let mut part = TempPath::try_from_path(from)?;
+    part.disable_cleanup(true);
+    part.persist_noclobber(to).map_err(|failure| failure.error)
+}
