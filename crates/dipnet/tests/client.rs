@@ -19,7 +19,8 @@ async fn gather_keeps_order_and_failures_stay_apart() {
         Err(_) => Answer::status(404),
     });
     let secret = server.url().replace("//", "//me:hunter2@");
-    let urls = [format!("{}/80", server.url()), format!("{secret}/gone"), "nonsense".into(), format!("{}/0", server.url())];
+    let urls =
+        [format!("{}/80", server.url()), format!("{secret}/gone"), "nonsense".into(), format!("{}/0", server.url())];
     let results = client(4).gather(urls).await;
     let seen = results.iter().map(|result| match result {
         Ok(reply) => reply.text().to_owned(),
@@ -34,7 +35,7 @@ async fn gather_keeps_order_and_failures_stay_apart() {
 async fn as_completed_reads_lazily_and_dropping_it_frees_the_host() {
     let server = Scripted::start(|request| if request.path == "/0" { Answer::ok("first") } else { Answer::silence() });
     let (client, read) = (client(3), Arc::new(AtomicUsize::new(0)));
-    let urls = (0..).inspect(|_| drop(read.fetch_add(1, SeqCst))).map(|n: u64| format!("{}/{n}", server.url()));
+    let urls = (0..).inspect(|_| _ = read.fetch_add(1, SeqCst)).map(|n: u64| format!("{}/{n}", server.url()));
     let mut replies = client.as_completed(urls);
     assert_eq!(replies.next().await.unwrap().unwrap().text(), "first");
     drop(replies);
@@ -65,10 +66,20 @@ async fn rows_become_serde_types_and_a_failure_comes_last() {
         page: u32,
         name: String,
     }
-    let server = Scripted::start(|request| if request.path == "/1" { Answer::json(r#"["a", "b"]"#) } else { Answer::status(404) });
-    let job = format!("[step.item]\nfor.page = [1, 2]\nurl = '{}/{{{{ page }}}}'\neach = 'json'\nfields.name = 'it'", server.url());
+    let server =
+        Scripted::start(
+            |request| if request.path == "/1" { Answer::json(r#"["a", "b"]"#) } else { Answer::status(404) },
+        );
+    let job = format!(
+        "[step.item]\nfor.page = [1, 2]\nurl = '{}/{{{{ page }}}}'\neach = 'json'\nfields.name = 'it'",
+        server.url()
+    );
     let job = Job::from_toml(&job).unwrap();
     let rows: Vec<Result<Item, Error>> = client(2).rows(&job, "item").collect().await;
-    assert!(matches!(&rows[..], [Ok(a), Ok(b), Err(Error::Request { status: Some(404), .. })] if a.name == "a" && *b == Item { page: 1, name: "b".into() }));
-    assert!(matches!(client(2).rows::<Item>(&job, "nope").next().await, Some(Err(Error::Usage(text))) if text.contains("item")));
+    assert!(
+        matches!(&rows[..], [Ok(a), Ok(b), Err(Error::Request { status: Some(404), .. })] if a.name == "a" && *b == Item { page: 1, name: "b".into() })
+    );
+    assert!(
+        matches!(client(2).rows::<Item>(&job, "nope").next().await, Some(Err(Error::Usage(text))) if text.contains("item"))
+    );
 }

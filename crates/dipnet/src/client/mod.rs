@@ -100,7 +100,11 @@ impl Client {
 
     /// Runs a job without state or files, and yields the rows of `step` as they are made.
     /// If requests failed, the first failure follows the last row.
-    pub fn rows<T: DeserializeOwned>(&self, job: &Job, step: &str) -> impl Stream<Item = Result<T, Error>> + Unpin + use<T> {
+    pub fn rows<T: DeserializeOwned>(
+        &self,
+        job: &Job,
+        step: &str,
+    ) -> impl Stream<Item = Result<T, Error>> + Unpin + use<T> {
         let started = self.start(job, RunOptions { rows: Some(step.to_owned()), ..RunOptions::default() });
         let batches = stream::unfold(Some(started), async |state| {
             let mut run = match state? {
@@ -111,7 +115,8 @@ impl Client {
                 let failure = run.finish().await.map_or_else(Some, |summary| summary.failures.first().map(Error::from));
                 return Some((failure.into_iter().map(Err).collect(), None));
             };
-            let rows = events.into_iter().filter_map(|event| if let Event::Row(row) = event { Some(Ok(row)) } else { None });
+            let rows =
+                events.into_iter().filter_map(|event| if let Event::Row(row) = event { Some(Ok(row)) } else { None });
             Some((rows.collect(), Some(Ok(run))))
         });
         Box::pin(batches).flat_map(stream::iter).map(|row| row?.parse())

@@ -58,7 +58,11 @@ impl Net {
             Some(parent) => parent.threads.clone(),
             None => {
                 let count = settings.threads.or_else(|| std::thread::available_parallelism().ok().map(usize::from));
-                let runtime = Builder::new_multi_thread().worker_threads(count.unwrap_or(1)).thread_name("dipnet").enable_all().build();
+                let runtime = Builder::new_multi_thread()
+                    .worker_threads(count.unwrap_or(1))
+                    .thread_name("dipnet")
+                    .enable_all()
+                    .build();
                 let runtime = runtime.map_err(|cause| Error::Halted(format!("cannot start threads: {cause}")))?;
                 let handle = runtime.handle().clone();
                 Arc::new(Threads(Some(runtime), handle))
@@ -117,6 +121,7 @@ impl<F: FnOnce(Result<Reply, Fault>) + Send + 'static> Errand for Caller<F> {
     }
 
     fn finish(self: Box<Self>, result: Result<(), Fault>, _: u32) {
-        (self.done)(result.and_then(|()| self.reply.ok_or_else(lost)));
+        let Self { done, reply, .. } = *self;
+        done(result.and_then(|()| reply.ok_or_else(lost)));
     }
 }

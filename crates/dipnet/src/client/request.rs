@@ -92,17 +92,22 @@ impl Request {
             url.query_pairs_mut().encoding_override(encoding).extend_pairs(&self.query);
         }
         let mut request = Outgoing::get(url);
-        request.method = Method::from_bytes(self.method.as_bytes()).map_err(|_| invalid(format!("{:?} is not a method", self.method)))?;
+        request.method = Method::from_bytes(self.method.as_bytes())
+            .map_err(|_| invalid(format!("{:?} is not a method", self.method)))?;
         for (name, value) in &self.headers {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
-            let (name, value) = header.ok_or_else(|| invalid(format!("the header {name:?} holds a character that HTTP forbids")))?;
+            let (name, value) =
+                header.ok_or_else(|| invalid(format!("the header {name:?} holds a character that HTTP forbids")))?;
             request.headers.append(name, value);
         }
         let (body, content_type) = match &self.payload {
             Payload::Bytes(bytes) => (bytes.clone(), None),
             Payload::Json(json) => (json.clone().map_err(invalid)?, Some("application/json")),
             Payload::Form(pairs) => {
-                let form = form_urlencoded::Serializer::new(String::new()).encoding_override(encoding).extend_pairs(pairs).finish();
+                let form = form_urlencoded::Serializer::new(String::new())
+                    .encoding_override(encoding)
+                    .extend_pairs(pairs)
+                    .finish();
                 (form.into(), Some("application/x-www-form-urlencoded"))
             }
         };
@@ -115,7 +120,9 @@ impl Request {
     /// The error for a fault of this request.
     pub(super) fn error(self, fault: Fault) -> Error {
         let url = match Url::parse(&self.url) {
-            Ok(mut url) if url.password().is_some() => url.set_password(Some("***")).map_or(String::new(), |()| url.into()),
+            Ok(mut url) if url.password().is_some() => {
+                url.set_password(Some("***")).map_or(String::new(), |()| url.into())
+            }
             _ => self.url,
         };
         Error::Request { kind: fault.kind, url, status: fault.status, message: fault.message }

@@ -61,7 +61,9 @@ impl Run {
     pub async fn finish(mut self) -> Result<Summary, Error> {
         let mut warnings = Vec::new();
         while let Some(events) = self.events().await {
-            warnings.extend(events.into_iter().filter_map(|event| if let Event::Warning(text) = event { Some(text) } else { None }));
+            warnings.extend(
+                events.into_iter().filter_map(|event| if let Event::Warning(text) = event { Some(text) } else { None }),
+            );
         }
         let ended = (&mut self.summary).await.map_err(|_| Error::Halted("an internal error stopped the run".into()));
         let mut summary = ended??;

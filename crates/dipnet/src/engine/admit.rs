@@ -87,12 +87,21 @@ impl Gate {
     /// `must_wait` says whether a lane has tasks that come first.
     pub fn admit(&mut self, task: Task, sent: bool, must_wait: impl Fn(&LaneKey) -> bool) -> Result<Admission, Error> {
         let pass = self.pass.clone();
-        let mut work = Box::new(Work { task, request: None, keys: None, trace: Trace::default(), aliases: Vec::new(), seat: None });
+        let mut work = Box::new(Work {
+            task,
+            request: None,
+            keys: None,
+            trace: Trace::default(),
+            aliases: Vec::new(),
+            seat: None,
+        });
         let verdict = self.prepare(&pass, &mut work, sent);
         let (Ok(Verdict::Send), Some(request)) = (&verdict, &work.request) else {
             work.seat = Some(self.aisle.seat());
             match verdict {
-                Ok(Verdict::Send | Verdict::Duplicate) => pass.record(Entry::finishing(&pass, &Task { mark: None, ..work.task })),
+                Ok(Verdict::Send | Verdict::Duplicate) => {
+                    pass.record(Entry::finishing(&pass, &Task { mark: None, ..work.task }))
+                }
                 Ok(Verdict::Reuse(memo)) => pass.name_files(Harvest::Reused(work, memo)),
                 Ok(Verdict::Ended(ending)) => errand::conclude(&pass, work, Ok(ending)),
                 Err(Trouble::Fault(fault)) => errand::conclude(&pass, work, Err(fault)),
@@ -114,7 +123,9 @@ impl Gate {
         let step = pass.step(&work.task);
         work.request = match (&work.task.kind, &work.task.input.url) {
             (Kind::Broken(message), _) => return Err(Fault::new(FaultKind::Url, message.clone()).into()),
-            (Kind::Index, Some(url)) => Some(Outgoing { guarded: work.task.input.guarded, ..Outgoing::get(Url::clone(url)) }),
+            (Kind::Index, Some(url)) => {
+                Some(Outgoing { guarded: work.task.input.guarded, ..Outgoing::get(Url::clone(url)) })
+            }
             _ if step.requests => Some(step.request(&work.task.input)?),
             _ => None,
         };
@@ -153,9 +164,11 @@ impl Gate {
 
     /// For steps that ask for each URL once: whether this is the once. A crawl's first page gets its scope here.
     fn is_first(&mut self, pass: &Pass, work: &mut Work) -> Result<bool, Error> {
-        let (task, step) = (&mut work.task, &pass.plan.steps[work.task.step]);
+        let (step, task) = (pass.step(&work.task), &mut work.task);
         task.mark = match (&work.request, &work.keys) {
-            (Some(request), _) if step.follow.is_some() && request.body.is_empty() => Some(links::mark(task.step, &request.url)),
+            (Some(request), _) if step.follow.is_some() && request.body.is_empty() => {
+                Some(links::mark(task.step, &request.url))
+            }
             (_, Some(keys)) if step.unique => Some(mix(&[keys.request, keys.values]) as u64),
             _ => None,
         };

@@ -34,8 +34,11 @@ pub(super) fn load(pass: &Pass, work: &Work) -> Option<Result<(Head, Bytes), Fau
     match postcard::take_from_bytes(&bytes).ok()? {
         (Kept::Missing { status, message }, _) => Some(Err(Fault::new(FaultKind::Status, message).status(status))),
         (Kept::Reply { url, status, headers, public, body_hash }, body) => {
-            let header = |(name, value): (String, Vec<u8>)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            let head = Head { url: url.into(), status, headers: headers.into_iter().filter_map(header).collect(), public };
+            let header = |(name, value): (String, Vec<u8>)| {
+                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok())
+            };
+            let head =
+                Head { url: url.into(), status, headers: headers.into_iter().filter_map(header).collect(), public };
             (hash(body) == body_hash).then(|| Ok((head, bytes.slice_ref(body))))
         }
     }

@@ -81,13 +81,17 @@ pub(super) async fn fetch(pass: &Pass, work: &mut Work, turn: &Turn, advance: &m
     work.count_received(pass, chunks.iter().map(Bytes::len).sum());
     let version = ranges::version(work, &head, declared);
     let cut = match read {
-        Ok(Reading::Ended) if in_memory || cache::is_on(pass) => return errand::use_reply(pass, work, head, concat(&chunks, u64::MAX), false),
+        Ok(Reading::Ended) if in_memory || cache::is_on(pass) => {
+            return errand::use_reply(pass, work, head, concat(&chunks, u64::MAX), false);
+        }
         Ok(Reading::Ended) => {
             let crop = Crop::extract(pass, work, Some(Reply::new(head, concat(&chunks, START), step.charset)))?;
             return errand::store(pass, work, crop, Some(&chunks));
         }
         Ok(Reading::More) if in_memory => {
-            let message = format!("the reply is over {limit} bytes, and the step reads it in memory; --max-size raises the limit");
+            let message = format!(
+                "the reply is over {limit} bytes, and the step reads it in memory; --max-size raises the limit"
+            );
             return Err(Fault::new(FaultKind::TooLarge, message).into());
         }
         Ok(Reading::More) => None,
@@ -97,9 +101,12 @@ pub(super) async fn fetch(pass: &Pass, work: &mut Work, turn: &Turn, advance: &m
     // The first bytes name the file, and show an error page before it is all fetched.
     let crop = Crop::extract(pass, work, Some(Reply::new(head.clone(), concat(&chunks, START), step.charset)));
     let crop = crop.map_err(|trouble| cut.clone().map_or(trouble, Trouble::from))?;
-    let Some(wanted) = crop.byte_paths(pass, work)?.into_iter().next() else { return errand::store(pass, work, crop, None) };
+    let Some(wanted) = crop.byte_paths(pass, work)?.into_iter().next() else {
+        return errand::store(pass, work, crop, None);
+    };
     pass.has_partials.store(true, Relaxed);
-    let create = |&key| Partial::create(folder, (pass.job(), key), step.saves.then_some(&*wanted), version.clone()).transpose();
+    let create =
+        |&key| Partial::create(folder, (pass.job(), key), step.saves.then_some(&*wanted), version.clone()).transpose();
     let busy = || Fault::new(FaultKind::Connect, "another process is fetching the same file").retry(Retry::Passing);
     let mut partial = keys.iter().find_map(create).ok_or_else(busy)??;
     let mut at = 0;
@@ -187,7 +194,9 @@ pub(super) fn verify(
         return Ok(());
     }
     let found: String = found.iter().map(|byte| format!("{byte:02x}")).collect();
-    Err(Fault::new(FaultKind::Content, format!("its sha256 is {found}, not the one given")).retry(Retry::Passing).into())
+    Err(Fault::new(FaultKind::Content, format!("its sha256 is {found}, not the one given"))
+        .retry(Retry::Passing)
+        .into())
 }
 
 enum Reading {

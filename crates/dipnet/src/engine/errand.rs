@@ -47,7 +47,10 @@ impl host::Errand for Errand {
             let began = Instant::now();
             (work.trace.status, work.trace.bytes) = (None, 0);
             let result = match fetch(pass, work, turn, &mut self.advance).await {
-                Ok(ending) => Ok(self.ending = Some(ending)),
+                Ok(ending) => {
+                    self.ending = Some(ending);
+                    Ok(())
+                }
                 Err(Trouble::Fault(fault)) => Err(fault),
                 Err(Trouble::Halt(error)) => {
                     pass.halt(error);
@@ -133,7 +136,9 @@ pub(super) async fn send(
             Some((trail, bounds)) if trail.followed && !bounds.admits(&trail.scope, &normalise(url.clone())) => {
                 Some((Some(FaultKind::Redirect), "which is out of scope"))
             }
-            Some(_) if !claim_alias(pass, work, url, &mut aliases.lock()) => Some((None, "which is fetched on its own")),
+            Some(_) if !claim_alias(pass, work, url, &mut aliases.lock()) => {
+                Some((None, "which is fetched on its own"))
+            }
             _ => None,
         };
         *refusal.lock() = refused.map(|(kind, why)| Ending::Skipped(kind, format!("redirects to {url}, {why}")));
@@ -163,7 +168,9 @@ fn claim_alias(pass: &Pass, work: &Work, url: &Url, aliases: &mut Vec<u64>) -> b
     if is_own || aliases.contains(&mark) || work.task.repair {
         return true;
     }
-    let first = links::first_visits(pass, &work.task, &[mark]).map_or_else(|error| (pass.halt(error), true).1, |firsts| firsts[0]);
+    let first = links::first_visits(pass, &work.task, &[mark])
+        .map_err(|error| pass.halt(error))
+        .map_or(true, |firsts| firsts[0]);
     aliases.extend(first.then_some(mark));
     // A start page that is passed over would take its scope with it.
     first || !work.task.followed()
@@ -195,7 +202,8 @@ pub(super) fn use_reply(pass: &Pass, work: &Work, head: Head, body: Bytes, cache
         _ => Crop::extract(pass, work, Some(reply.clone())),
     };
     // An error page is not kept, but a reply that an unfinished job cannot read yet is.
-    if !cached && cache::is_on(pass) && !matches!(&crop, Err(Trouble::Fault(fault)) if fault.kind == FaultKind::Content) {
+    if !cached && cache::is_on(pass) && !matches!(&crop, Err(Trouble::Fault(fault)) if fault.kind == FaultKind::Content)
+    {
         cache::store(pass, work, reply.head(), &body)?;
     }
     store(pass, work, crop?, Some(&[body]))
@@ -207,7 +215,10 @@ pub(super) fn store(pass: &Pass, work: &Work, mut crop: Crop, body: Option<&[Byt
     if let Some(folder) = pass.folder.as_ref().filter(|_| step.saves || step.keeps_bytes) {
         let body = body.filter(|_| step.keeps_bytes && crop.has_rows());
         if let Some(chunks) = body {
-            download::verify(pass, work, |hasher| Ok(chunks.iter().for_each(|chunk| hasher(chunk))))?;
+            download::verify(pass, work, |hasher| {
+                chunks.iter().for_each(|chunk| hasher(chunk));
+                Ok(())
+            })?;
         }
         // What cannot be asked for again must outlive a power cut.
         crop.write_parts(folder, body.map(Content::Memory), !work.is_repeatable(pass))?;

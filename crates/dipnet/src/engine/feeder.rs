@@ -46,7 +46,14 @@ pub(super) struct Feeder {
 impl Feeder {
     pub fn new(pass: Arc<Pass>) -> Self {
         let backlog = Backlog::new(pass::scratch(pass.folder.as_ref()));
-        Self { gate: Gate::new(pass.clone()), backlog, expander: Expander::default(), last_lane: None, drained: false, pass }
+        Self {
+            gate: Gate::new(pass.clone()),
+            backlog,
+            expander: Expander::default(),
+            last_lane: None,
+            drained: false,
+            pass,
+        }
     }
 
     /// Runs until every task is done (true), or the run is stopped (false).
@@ -105,7 +112,9 @@ impl Feeder {
         let queue = match (&task.kind, stage, self.last_lane.take()) {
             (Kind::Links { .. }, Some(stage), _) => Queue::Links(stage),
             // The rest of a range on one host waits behind its first part: reading on would find no other host.
-            (Kind::Expand { skip: 1.., .. }, _, Some(lane)) if step.one_host && lane.0 == task.step => Queue::Host(lane),
+            (Kind::Expand { skip: 1.., .. }, _, Some(lane)) if step.one_host && lane.0 == task.step => {
+                Queue::Host(lane)
+            }
             (Kind::Expand { .. }, ..) => Queue::Local(task.step),
             _ if !step.requests => Queue::Local(task.step),
             _ => {
@@ -121,7 +130,9 @@ impl Feeder {
     fn note(&mut self, admission: Admission) -> Result<(), Error> {
         self.last_lane = match admission {
             Admission::Queued(lane) => Some(lane),
-            Admission::Deferred(lane, task) => self.backlog.push(Queue::Host(lane.clone()), &task).map(|()| Some(lane))?,
+            Admission::Deferred(lane, task) => {
+                self.backlog.push(Queue::Host(lane.clone()), &task).map(|()| Some(lane))?
+            }
             Admission::Settled => None,
         };
         Ok(())
@@ -138,7 +149,9 @@ impl Feeder {
         });
         for queue in queues {
             let helping = match &queue {
-                Queue::Host(lane) => Some(self.gate.room(lane)).filter(|(room, size)| *room >= size / 2).map_or(0, |(room, _)| room),
+                Queue::Host(lane) => {
+                    Some(self.gate.room(lane)).filter(|(room, size)| *room >= size / 2).map_or(0, |(room, _)| room)
+                }
                 Queue::Links(stage) => usize::from(self.drained && self.gate.stages.may_follow(*stage)) * HELPING,
                 Queue::Local(_) => usize::from(!served && self.wants_more()) * HELPING,
             };

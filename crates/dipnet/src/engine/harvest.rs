@@ -101,7 +101,9 @@ impl Crop {
     pub fn write_parts(&mut self, folder: &Folder, content: Option<Content<'_>>, durable: bool) -> Result<(), Error> {
         match content {
             Some(Content::Disk(part, journal)) => (self.content, self.journal) = (Some(part), Some(journal)),
-            Some(Content::Memory(chunks)) if self.has_rows() => self.content = Some(folder.write_part(chunks, durable)?),
+            Some(Content::Memory(chunks)) if self.has_rows() => {
+                self.content = Some(folder.write_part(chunks, durable)?)
+            }
             _ => {}
         }
         let mut unused = self.content.clone();
@@ -241,5 +243,7 @@ pub(super) fn pass_on<'a>(
 }
 
 fn is_filled(value: &Value) -> bool {
-    !value.is_none() && !value.is_undefined() && value.as_str().map_or_else(|| value.len() != Some(0), |text| !text.is_empty())
+    !value.is_none()
+        && !value.is_undefined()
+        && value.as_str().map_or_else(|| value.len() != Some(0), |text| !text.is_empty())
 }

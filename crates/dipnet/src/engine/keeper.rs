@@ -164,7 +164,11 @@ impl Keeper<'_> {
 
 /// Makes a file's folder. A fault of the name fails its request; a fault of the disk ends the run.
 fn prepare(folder: &Folder, path: &str) -> Result<(), Trouble> {
-    match folder.store.prepare(path).and_then(|()| if path.len() > 1000 { folder.store.len(path).map(drop) } else { Ok(()) }) {
+    match folder
+        .store
+        .prepare(path)
+        .and_then(|()| if path.len() > 1000 { folder.store.len(path).map(drop) } else { Ok(()) })
+    {
         Ok(()) => Ok(()),
         Err(cause) => Err(match cause.kind() {
             ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {

@@ -8,10 +8,10 @@ use super::entry::Entry;
 use super::harvest::{Crop, Work};
 use super::pass::Pass;
 use super::task::{Kind, Stage, Task, Trail};
+use crate::Error;
 use crate::extract::follow::{Scope, fingerprint, normalise};
 use crate::job::Input;
 use crate::output::digest::mix;
-use crate::Error;
 
 /// Keeps a task's size bounded for a sitemap of 50,000 URLs.
 const LINKS_PER_TASK: usize = 1000;
@@ -38,7 +38,9 @@ pub(super) fn found(pass: &Pass, work: &Work, crop: &mut Crop, entry: &mut Entry
     let depth = if is_index { 0 } else { task.input.depth + 1 };
     let head = crop.reply.as_ref().map(|reply| reply.head());
     let scope = match (head, &work.request) {
-        (Some(head), Some(request)) if !trail.followed => scope_after_redirect(pass, task, &trail.scope, &request.url, &head.url),
+        (Some(head), Some(request)) if !trail.followed => {
+            scope_after_redirect(pass, task, &trail.scope, &request.url, &head.url)
+        }
         _ => trail.scope.clone(),
     };
     let mut pages = Vec::new();
@@ -55,7 +57,8 @@ pub(super) fn found(pass: &Pass, work: &Work, crop: &mut Crop, entry: &mut Entry
     let mut indexes = std::mem::take(&mut crop.indexes);
     let mut pages = pages.into_iter().peekable();
     while pages.peek().is_some() || !indexes.is_empty() {
-        let kind = Kind::Links { pages: pages.by_ref().take(LINKS_PER_TASK).collect(), indexes: std::mem::take(&mut indexes) };
+        let kind =
+            Kind::Links { pages: pages.by_ref().take(LINKS_PER_TASK).collect(), indexes: std::mem::take(&mut indexes) };
         let mut links = links_task(work, kind, depth, scope.clone());
         links.input.base = head.map(|head| head.url.clone());
         links.input.guarded |= head.is_some_and(|head| head.public);
@@ -82,7 +85,13 @@ fn links_task(work: &Work, kind: Kind, depth: u32, scope: Scope) -> Task {
         step: task.step,
         kind,
         position: task.position.clone(),
-        input: Input { row: task.input.row.clone(), index: task.input.index, guarded: task.input.guarded, depth, ..Input::default() },
+        input: Input {
+            row: task.input.row.clone(),
+            index: task.input.index,
+            guarded: task.input.guarded,
+            depth,
+            ..Input::default()
+        },
         home: work.home(),
         trail: Some(Box::new(Trail { scope, root, followed: true })),
         ..Task::default()
@@ -95,7 +104,8 @@ pub(super) fn start_scope(pass: &Pass, task: &Task, url: &Url) -> Scope {
 
 /// A start URL that moves to `www.`, to HTTPS or into its own folder takes the scope with it.
 fn scope_after_redirect(pass: &Pass, task: &Task, scope: &Scope, asked: &Url, landed: &Url) -> Scope {
-    let stayed = crate::extract::follow::Bounds { depth: None, include: Vec::new(), exclude: Vec::new() }.admits(scope, landed);
+    let stayed =
+        crate::extract::follow::Bounds { depth: None, include: Vec::new(), exclude: Vec::new() }.admits(scope, landed);
     let is_folder = landed.path().strip_suffix('/') == Some(asked.path());
     if stayed && !is_folder { scope.clone() } else { start_scope(pass, task, landed) }
 }
@@ -107,7 +117,8 @@ pub(super) fn follow(pass: &Pass, mut task: Task, room: usize) -> Result<Entry, 
         return Ok(entry);
     };
     let later = pages.split_off(room.min(pages.len()));
-    let found = pages.into_iter().map(|url| (Kind::Request, url)).chain(indexes.into_iter().map(|url| (Kind::Index, url)));
+    let found =
+        pages.into_iter().map(|url| (Kind::Request, url)).chain(indexes.into_iter().map(|url| (Kind::Index, url)));
     let found: Vec<_> = found.collect();
     let marks: Vec<u64> = found.iter().map(|(_, url)| mark(task.step, url)).collect();
     let firsts = first_visits(pass, &task, &marks)?;

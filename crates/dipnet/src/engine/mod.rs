@@ -131,8 +131,10 @@ impl Engine {
     /// Blocks until the pass ends or is stopped.
     pub fn run(self) -> Result<Summary, Error> {
         let (pass, watch) = (&self.pass, EndsEvents(self.watch()));
-        let edited = "the job or its list has changed since the unfinished pass, so a new pass begins; saved files are reused";
-        let warnings = pass.plan.warnings.iter().map(String::as_str).chain((self.start == Start::Edited).then_some(edited));
+        let edited =
+            "the job or its list has changed since the unfinished pass, so a new pass begins; saved files are reused";
+        let warnings =
+            pass.plan.warnings.iter().map(String::as_str).chain((self.start == Start::Edited).then_some(edited));
         watch.0.send(warnings.map(|warning| Event::Warning(warning.to_owned())));
         let written = match &pass.folder {
             _ if self.start == Start::Nothing => Some(Vec::new()),

@@ -50,8 +50,15 @@ pub(super) fn request_for_rest(work: &Work, partial: &Partial) -> (Outgoing, Ran
 
 fn request_for(work: &Work, version: Option<&Version>, range: &Range<u64>) -> Outgoing {
     let mut request = work.request.clone().expect("only tasks with a request are sent");
-    let last = if version.is_some_and(|version| version.len == range.end) { String::new() } else { (range.end - 1).to_string() };
-    let values = [(RANGE, Some(&*format!("bytes={}-{last}", range.start)).map(HeaderValue::from_str)), (IF_RANGE, version.and_then(validator).map(HeaderValue::from_str))];
+    let last = if version.is_some_and(|version| version.len == range.end) {
+        String::new()
+    } else {
+        (range.end - 1).to_string()
+    };
+    let values = [
+        (RANGE, Some(HeaderValue::try_from(format!("bytes={}-{last}", range.start)))),
+        (IF_RANGE, version.and_then(validator).map(HeaderValue::from_str)),
+    ];
     request.headers.extend(values.into_iter().filter_map(|(name, value)| Some((name, value?.ok()?))));
     request
 }
@@ -68,7 +75,10 @@ pub(super) fn continues(response: &Response, partial: &Partial, asked: &Range<u6
     partial.version().zip(span()).is_some_and(|(then, (first, last, total))| {
         head.status == 206
             && (first, total) == (asked.start, then.len)
-            && response.body.declared_len().is_none_or(|len| last.checked_sub(first).is_some_and(|span| span == len.wrapping_sub(1)))
+            && response
+                .body
+                .declared_len()
+                .is_none_or(|len| last.checked_sub(first).is_some_and(|span| span == len.wrapping_sub(1)))
             && head.header(http::header::CONTENT_ENCODING).is_none_or(|_| response.body.declared_len().is_some())
             && agree(&then.etag, &now.etag)
             && agree(&then.modified, &now.modified)
@@ -113,7 +123,9 @@ impl<'a> Transfer<'a> {
         let slots: Vec<_> = (1..wanted).map_while(|_| turn.extra()).collect();
         let size = left.div_ceil(slots.len() as u64 + 1).max(1);
         let cut = |gap: Range<u64>| {
-            let starts = std::iter::successors(Some(gap.start), move |start| start.checked_add(size).filter(|&next| next < gap.end));
+            let starts = std::iter::successors(Some(gap.start), move |start| {
+                start.checked_add(size).filter(|&next| next < gap.end)
+            });
             starts.map(move |start| (start..gap.end.min(start.saturating_add(size)), Share::Open))
         };
         let (traffic, owed) = (&pass.watch.traffic[work.task.step], if len == u64::MAX { 0 } else { left as i64 });
@@ -141,7 +153,9 @@ impl<'a> Transfer<'a> {
             Some(Trouble::Fault(_)) | None if len != u64::MAX && partial.gaps(len).is_empty() => Ok(()),
             None if len == u64::MAX => Ok(()),
             // Whatever a further connection was told, the first may yet get the rest.
-            Some(Trouble::Fault(fault)) if fault.kind == FaultKind::Status && fault.retry == Retry::Never => Err(fault.retry(Retry::Passing).into()),
+            Some(Trouble::Fault(fault)) if fault.kind == FaultKind::Status && fault.retry == Retry::Never => {
+                Err(fault.retry(Retry::Passing).into())
+            }
             Some(trouble) => Err(trouble),
             None => Err(ended_early().into()),
         };
@@ -167,7 +181,9 @@ impl<'a> Transfer<'a> {
             let request = request_for(self.work, self.partial.lock().version(), &range);
             let response = self.pass.net.transport.send(&request, &How { file: true, ..How::default() }).await?;
             if !continues(&response, &self.partial.lock(), &range) {
-                return Err(Fault::new(FaultKind::Truncated, "the server would not go on with the same file").retry(Retry::Passing).into());
+                return Err(Fault::new(FaultKind::Truncated, "the server would not go on with the same file")
+                    .retry(Retry::Passing)
+                    .into());
             }
             if let Some(share) = self.take(range.start) {
                 self.pour(response.body, share, range.end).await?;
@@ -180,7 +196,9 @@ impl<'a> Transfer<'a> {
         while let Some(mut chunk) = body.chunk().await? {
             while !chunk.is_empty() {
                 if share.is_empty() {
-                    let Some(next) = (share.end < body_end).then(|| self.take(share.end)).flatten() else { return Ok(()) };
+                    let Some(next) = (share.end < body_end).then(|| self.take(share.end)).flatten() else {
+                        return Ok(());
+                    };
                     share = next;
                 }
                 let bytes = chunk.split_to((share.end - share.start).min(chunk.len() as u64) as usize);

@@ -100,10 +100,14 @@ impl Placement {
         }
         // It might yet be an edit, so it is moved and not removed.
         let aside = format!("{STATE}/damaged/{}", self.path);
-        let moved = if found.len == 0 { folder.store.remove(&self.path) } else { folder.store.rename(&self.path, &aside) };
+        let moved =
+            if found.len == 0 { folder.store.remove(&self.path) } else { folder.store.rename(&self.path, &aside) };
         moved.map_err(|cause| folder.error("move the damaged file", &self.path, &cause))?;
         if found.len > 0 {
-            let warning = format!("{} was not whole after the stop, and is fetched again; what was there is in {aside}", self.path);
+            let warning = format!(
+                "{} was not whole after the stop, and is fetched again; what was there is in {aside}",
+                self.path
+            );
             pass.watch.send([Event::Warning(pass.plan.mask(&warning).into_owned())]);
         }
         Ok(false)

@@ -44,7 +44,9 @@ pub(super) fn key(pass: &Pass, work: &Work) -> Option<u128> {
 
 /// The request's memo, if all that it left is still there.
 pub(super) fn find(pass: &Pass, work: &Work) -> Result<Option<Memo>, Error> {
-    let Some((folder, key)) = pass.folder.as_ref().zip(key(pass, work)).filter(|_| pass.reuses) else { return Ok(None) };
+    let Some((folder, key)) = pass.folder.as_ref().zip(key(pass, work)).filter(|_| pass.reuses) else {
+        return Ok(None);
+    };
     let Some(bytes) = pass.frontier.memo(key)? else { return Ok(None) };
     let memo: Memo = decode(&bytes)?;
     for part in memo.rows.iter().flat_map(|row| &row.parts) {
@@ -60,7 +62,8 @@ pub(super) fn find(pass: &Pass, work: &Work) -> Result<Option<Memo>, Error> {
 
 /// Whether a memo that a pass did not use still describes files, which another job may ask for.
 pub(super) fn worth_keeping(ledger: &dyn Ledger, folder: &Folder, bytes: &[u8]) -> bool {
-    decode::<Memo>(bytes).is_ok_and(|memo| !memo.files.is_empty() && memo.files_are_there(ledger, folder).unwrap_or(true))
+    decode::<Memo>(bytes)
+        .is_ok_and(|memo| !memo.files.is_empty() && memo.files_are_there(ledger, folder).unwrap_or(true))
 }
 
 /// Cuts the job's byte joins back into pieces, so that their requests can be skipped.

@@ -69,7 +69,9 @@ fn doubts(pass: &Pass) -> Vec<String> {
             doubts.push(format!("step `{}` gave no rows", step.name));
         }
         let fields = step.field_names.iter().take(64).enumerate();
-        for (_, name) in fields.filter(|(bit, name)| counts.rows > 0 && counts.filled >> bit & 1 == 0 && !name.starts_with('_')) {
+        for (_, name) in
+            fields.filter(|(bit, name)| counts.rows > 0 && counts.filled >> bit & 1 == 0 && !name.starts_with('_'))
+        {
             doubts.push(format!("field `{name}` of step `{}` was empty in every row", step.name));
         }
     }

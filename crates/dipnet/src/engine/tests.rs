@@ -18,14 +18,16 @@ fn site() -> Scripted {
         match request.path.as_str() {
             "/list" => {
                 let ids = (0..number("size")).map(|n| number("shelf") * 1000 + number("page") * 100 + n);
-                let items: Vec<_> = ids.map(|id| json!({"id": id, "name": format!("名{}", id % number("names"))})).collect();
+                let items: Vec<_> =
+                    ids.map(|id| json!({"id": id, "name": format!("名{}", id % number("names"))})).collect();
                 Answer::json(json!({"items": items, "next": (number("page") < 2).then(|| number("page") + 1)}))
             }
             "/item" if number("id") == number("lost") => Answer::status(404),
             "/item" => Answer::json(json!({"text": format!("text of {}", number("id"))})),
             _ => {
                 // One file is large enough to be streamed under a journal.
-                let (mut chance, len) = (Rng::with_seed(number("id")), if number("id") == 1101 { 700_000 } else { 3000 });
+                let (mut chance, len) =
+                    (Rng::with_seed(number("id")), if number("id") == 1101 { 700_000 } else { 3000 });
                 Answer::ranged(request, &std::iter::repeat_with(|| chance.u8(1..)).take(len).collect::<Vec<_>>(), "v1")
             }
         }
@@ -35,7 +37,9 @@ fn site() -> Scripted {
 fn random_job(site: &str, chance: &mut Rng) -> String {
     let (shelves, size, names) = (chance.u8(1..4), chance.u8(2..6), [3, 1000][chance.usize(..2)]);
     let lost = if chance.u8(..4) == 0 { 1100 } else { 7 };
-    let mut either = |lines: &[&str]| lines.iter().filter(|_| chance.u8(..4) > 0).map(|line| format!("{line}\n")).collect::<String>();
+    let mut either = |lines: &[&str]| {
+        lines.iter().filter(|_| chance.u8(..4) > 0).map(|line| format!("{line}\n")).collect::<String>()
+    };
     let text_outputs = either(&[
         r#"save = { path = "texts/{{ name }}.txt", text = "{{ text }}" }"#,
         r#"join = [{ path = "book.txt", heading = "{{ name }}", text = "{{ text }}" }, { path = "{{ shelf }}.txt", text = "{{ text }}" }]"#,
@@ -84,8 +88,10 @@ fn outputs(out: &Path) -> BTreeMap<String, Vec<Vec<u8>>> {
 
 /// Spoils what was never synced: saved files, parts, pieces and journals.
 fn cut_power(out: &Path, chance: &mut Rng) {
-    let unsynced = ["texts", "files", ".dipnet/parts", ".dipnet/pieces", ".dipnet/partial"].map(|folder| out.join(folder));
-    let mut paths: Vec<_> = unsynced.iter().filter(|folder| folder.exists()).flat_map(|folder| files_below(folder)).collect();
+    let unsynced =
+        ["texts", "files", ".dipnet/parts", ".dipnet/pieces", ".dipnet/partial"].map(|folder| out.join(folder));
+    let mut paths: Vec<_> =
+        unsynced.iter().filter(|folder| folder.exists()).flat_map(|folder| files_below(folder)).collect();
     paths.sort();
     for path in paths {
         let mut content = fs::read(&path).unwrap();

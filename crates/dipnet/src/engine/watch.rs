@@ -75,7 +75,8 @@ impl Watch {
             StepProgress {
                 name: name.clone(),
                 counts: now.counts(),
-                ended_here: (now.ok - before.ok + (now.failed - before.failed).max(0) + now.skipped - before.skipped).max(0) as u64,
+                ended_here: (now.ok - before.ok + (now.failed - before.failed).max(0) + now.skipped - before.skipped)
+                    .max(0) as u64,
                 bytes: traffic.received.load(Relaxed),
                 bytes_left: traffic.expected.load(Relaxed).max(0) as u64,
             }

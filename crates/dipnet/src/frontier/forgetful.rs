@@ -3,8 +3,8 @@
 use parking_lot::Mutex;
 
 use super::{
-    Batch, CookieChange, Frontier, Lease, Leased, Ledger, Opened, Opening, Packed, PassHead, Shelf, Start, TaskId,
-    Visitor,
+    Batch, CookieChange, Frontier, Lease, Leased, Ledger, MemoTest, Opened, Opening, Packed, PassHead, Shelf, Start,
+    TaskId, Visitor,
 };
 use crate::Error;
 
@@ -63,7 +63,7 @@ impl Frontier for Forgetful {
         Ok(())
     }
 
-    fn finish(&self, _: &dyn Fn(&dyn Ledger, &[u8]) -> bool) -> Result<(), Error> {
+    fn finish(&self, _: MemoTest<'_>) -> Result<(), Error> {
         Ok(())
     }
 }

@@ -29,6 +29,9 @@ pub(crate) type CookieChange = (String, Option<String>);
 /// Takes stored bytes, one item at a time.
 pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
 
+/// Says whether a memo is worth keeping.
+pub(crate) type MemoTest<'a> = &'a dyn Fn(&dyn Ledger, &[u8]) -> bool;
+
 /// What to do about a job's earlier pass.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Again {
@@ -242,7 +245,7 @@ pub(crate) trait Frontier: Send + Sync {
 
     /// Ends the pass and drops what no later one needs. Of the job's memos that the pass did not use, those
     /// for which `worth_keeping` is false go.
-    fn finish(&self, worth_keeping: &dyn Fn(&dyn Ledger, &[u8]) -> bool) -> Result<(), Error>;
+    fn finish(&self, worth_keeping: MemoTest<'_>) -> Result<(), Error>;
 }
 
 /// The last or the running pass, seen from outside.

@@ -31,7 +31,8 @@ impl StepTally {
     }
 
     pub fn counts(&self) -> Counts {
-        let [ok, failed, skipped, pending] = [self.ok, self.failed, self.skipped, self.pending].map(|n| n.max(0) as u64);
+        let [ok, failed, skipped, pending] =
+            [self.ok, self.failed, self.skipped, self.pending].map(|n| n.max(0) as u64);
         Counts { ok, failed, skipped, pending }
     }
 }

@@ -126,7 +126,8 @@ impl Names {
         let Some(was) = ledger.get(Shelf::Name, key.as_bytes())? else { return Ok(false) };
         let mut holder: Holder = decode(&was)?;
         holder.claimant.pass = pass;
-        Ok(holder.part.digest.hash == content && ledger.swap(Shelf::Name, key.as_bytes(), Some(&was), &encode(&holder))?)
+        Ok(holder.part.digest.hash == content
+            && ledger.swap(Shelf::Name, key.as_bytes(), Some(&was), &encode(&holder))?)
     }
 }
 

@@ -61,9 +61,9 @@ impl<'a> Joiner<'a> {
         let (part, file) = folder.new_part()?;
         let file = BufWriter::with_capacity(64 << 10, file);
         let sink = match path.rsplit('/').next().and_then(|name| name.rsplit_once('.')) {
-            Some((title, extension)) if extension.eq_ignore_ascii_case("epub") => {
-                Sink::Book(Box::new(Epub::new(file, title, began).map_err(|cause| folder.error("write", &path, &cause))?))
-            }
+            Some((title, extension)) if extension.eq_ignore_ascii_case("epub") => Sink::Book(Box::new(
+                Epub::new(file, title, began).map_err(|cause| folder.error("write", &path, &cause))?,
+            )),
             _ => Sink::Plain(file),
         };
         Ok(Self { folder, job, path, part, sink, heading: None, len: 0, parts: 0, pieces: Vec::new(), torn: false })
@@ -86,7 +86,9 @@ impl<'a> Joiner<'a> {
             self.heading = Some(heading);
         }
         match part.body {
-            PartBody::Text(text) => [&text, if text.ends_with('\n') { "" } else { "\n" }].into_iter().try_for_each(put),
+            PartBody::Text(text) => {
+                [text.as_str(), if text.ends_with('\n') { "" } else { "\n" }].into_iter().try_for_each(put)
+            }
             PartBody::Piece(piece) => {
                 let path = piece_path(self.job, &piece);
                 let copied = match self.folder.store.open(&path) {

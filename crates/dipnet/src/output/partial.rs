@@ -75,7 +75,8 @@ impl Partial {
         }
         let hidden = format!("{STATE}/partial/{key:032x}.part");
         folder.discard(&hidden);
-        let names = |wanted| [".part", &format!(".{:08x}.part", key as u32)].map(|suffix| name::suffixed(wanted, suffix));
+        let names =
+            |wanted| [".part", &format!(".{:08x}.part", key as u32)].map(|suffix| name::suffixed(wanted, suffix));
         for part in wanted.filter(|_| folder.is_local()).into_iter().flat_map(names).chain([hidden.clone()]) {
             let local = folder.local(&part);
             if local.exists() {
@@ -123,7 +124,18 @@ impl Partial {
 
     fn new(key: u128, header: Header, local: PathBuf, file: File, journal: File) -> Self {
         let (written, unjournaled, running) = (Vec::new(), Vec::new(), Some(Digester::default()));
-        Self { key, header, local, file, journal, written, unjournaled, journaled_at: Instant::now(), cursor: 0, running }
+        Self {
+            key,
+            header,
+            local,
+            file,
+            journal,
+            written,
+            unjournaled,
+            journaled_at: Instant::now(),
+            cursor: 0,
+            running,
+        }
     }
 
     pub fn key(&self) -> u128 {
@@ -180,7 +192,8 @@ impl Partial {
 
     /// Journals what has been written so far.
     pub fn write_journal(&mut self) -> io::Result<()> {
-        let words = self.unjournaled.drain(..).flat_map(|s| [s.range.start, s.range.end - s.range.start, s.hasher.digest()]);
+        let words =
+            self.unjournaled.drain(..).flat_map(|s| [s.range.start, s.range.end - s.range.start, s.hasher.digest()]);
         let bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
         self.journaled_at = Instant::now();
         self.journal.write_all(&bytes)

@@ -117,7 +117,10 @@ impl Results<'_> {
         }
         let shown = self.folder.local(path);
         let Some(now) = self.folder.digest(path) else {
-            return Err(Error::Usage(format!("{} is a folder, or cannot be read; choose another name", shown.display())));
+            return Err(Error::Usage(format!(
+                "{} is a folder, or cannot be read; choose another name",
+                shown.display()
+            )));
         };
         let noted = ledger.get(Shelf::Output, name::fold(path).as_bytes())?;
         let editions: Vec<Edition> = noted.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
@@ -129,7 +132,11 @@ impl Results<'_> {
         if self.overwrite || editions.iter().any(cut) || Holder::of(ledger, path)?.is_some_and(was_saved) {
             return Ok(Present::Replaceable);
         }
-        let why = if editions.is_empty() { "exists, and this job did not write it" } else { "has been changed since dipnet wrote it" };
+        let why = if editions.is_empty() {
+            "exists, and this job did not write it"
+        } else {
+            "has been changed since dipnet wrote it"
+        };
         Err(Error::Usage(format!("{} {why}. Move it away, or pass --overwrite to replace it", shown.display())))
     }
 }

@@ -84,7 +84,10 @@ async fn a_gap_is_named_and_then_mended() {
     let book = summary.written.iter().find(|file| file.path == "book.txt.part").unwrap();
     assert_eq!(book.gaps, [format!("{}/chapter/b", site.server.url())]);
     let status = dipnet::status(&desk.path(""), None).unwrap();
-    assert_eq!((status.counts.ok, status.state, status.failures[0].row.to_json()), (3, "finished", r#"{"name":"b"}"#.into()));
+    assert_eq!(
+        (status.counts.ok, status.state, status.failures[0].row.to_json()),
+        (3, "finished", r#"{"name":"b"}"#.into())
+    );
 
     site.offer("a b c", "");
     desk.again = Again::RetryFailed;
@@ -108,7 +111,9 @@ async fn a_gap_spoils_only_its_own_file() {
 async fn the_last_complete_records_outlive_bad_passes() {
     let (site, desk) = Library::new();
     let job = desk.job(BOOK);
-    for (names, missing, previous) in [("a b", "", 0), ("a b c", "", 0), ("a", "", 3), ("a b", "", 3), ("a", "/contents", 2), ("a", "/contents", 2)] {
+    for (names, missing, previous) in
+        [("a b", "", 0), ("a b c", "", 0), ("a", "", 3), ("a b", "", 3), ("a", "/contents", 2), ("a", "/contents", 2)]
+    {
         site.offer(names, missing);
         desk.run(&job).await;
         let kept = std::fs::read_to_string(desk.path("contents.previous.jsonl")).unwrap_or_default();
@@ -122,7 +127,10 @@ async fn an_edited_step_replaces_its_own_files() {
     let (site, desk) = Library::new();
     site.offer("a", "");
     desk.run(&desk.job(BOOK)).await;
-    desk.run(&desk.job(&BOOK.replace("json.text", "json.other").replace("/chapter/{{ name }}", "/chapter/{{ name }}?v=2"))).await;
+    desk.run(
+        &desk.job(&BOOK.replace("json.text", "json.other").replace("/chapter/{{ name }}", "/chapter/{{ name }}?v=2")),
+    )
+    .await;
     assert_eq!(desk.names(), ["a.txt", "book.txt", "contents.jsonl"]);
     assert_eq!([desk.read("a.txt"), desk.read("book.txt")], ["other", "other\n"]);
 }
@@ -131,24 +139,32 @@ async fn an_edited_step_replaces_its_own_files() {
 async fn a_key_outlives_a_changing_signature() {
     let (site, desk) = Library::new();
     site.offer("a", "");
-    let job = desk.job(&BOOK.replace(r#"{{ name }}"
-save"#, r#"{{ name }}?signed={{ now() }}"
+    let job = desk.job(&BOOK.replace(
+        r#"{{ name }}"
+save"#,
+        r#"{{ name }}?signed={{ now() }}"
 key = "name"
-save"#));
+save"#,
+    ));
     desk.run(&job).await;
     assert_eq!((desk.run(&job).await.reused, desk.names().len()), (1, 3));
 }
 
 #[tokio::test]
 async fn kept_records_grow_and_the_newest_row_wins() {
-    let server = Scripted::start(|request| Answer::json(json!([{"id": 1, "pass": request.attempt}, {"id": request.attempt + 1, "pass": 0}, {"id": 1}])));
+    let server = Scripted::start(|request| {
+        Answer::json(json!([{"id": 1, "pass": request.attempt}, {"id": request.attempt + 1, "pass": 0}, {"id": 1}]))
+    });
     let desk = Desk::new(server.url());
     let job = desk.job("[step.a]\nurl = 'SITE/'\neach = 'json'\nfields = 'it'\nrecords = { path = 'r.jsonl', key = ['id'], keep = true }");
     for _ in 0..3 {
         desk.run(&job).await;
     }
     let rows: Vec<serde_json::Value> = desk.read("r.jsonl").lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!(json!(rows), json!([{"id": 1, "pass": 3}, {"id": 2, "pass": 0}, {"id": 3, "pass": 0}, {"id": 4, "pass": 0}]));
+    assert_eq!(
+        json!(rows),
+        json!([{"id": 1, "pass": 3}, {"id": 2, "pass": 0}, {"id": 3, "pass": 0}, {"id": 4, "pass": 0}])
+    );
     assert_eq!(desk.names(), ["r.jsonl"]);
 }
 
@@ -158,7 +174,9 @@ async fn results_never_replace_a_strangers_file() {
     let job = desk.job(BOOK);
     site.offer("a", "");
     desk.write("book.txt", "mine");
-    assert!(matches!(desk.start(&job), Err(Error::Usage(text)) if text.contains("book.txt") && text.contains("--overwrite")));
+    assert!(
+        matches!(desk.start(&job), Err(Error::Usage(text)) if text.contains("book.txt") && text.contains("--overwrite"))
+    );
     assert_eq!((site.asked().len(), desk.read("book.txt")), (0, "mine".into()));
     desk.settings.overwrite = Some(true);
     desk.run(&job).await;
@@ -198,7 +216,10 @@ async fn a_post_in_flight_is_not_sent_again_and_a_second_process_is_refused() {
     let server = Scripted::start(|request| if request.attempt == 1 { Answer::silence() } else { Answer::json("{}") });
     let mut desk = Desk::new(server.url());
     let job = desk.job("[step.order]\nurl = 'SITE/'\nmethod = 'POST'");
-    let refused = || server.log().len() == 1 && matches!(desk.start(&job), Err(Error::Halted(text)) if text.contains("already running"));
+    let refused = || {
+        server.log().len() == 1
+            && matches!(desk.start(&job), Err(Error::Halted(text)) if text.contains("already running"))
+    };
     desk.stop_when(&job, refused).await;
     let summary = desk.run(&job).await;
     assert_eq!((summary.failures[0].error, server.log().len()), (Some(FaultKind::Connect), 1));

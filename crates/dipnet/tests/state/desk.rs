@@ -17,7 +17,12 @@ pub struct Desk {
 
 impl Desk {
     pub fn new(site: &str) -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), site: site.into(), settings: Settings::default(), again: Again::Update }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            site: site.into(),
+            settings: Settings::default(),
+            again: Again::Update,
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -60,7 +65,9 @@ impl Desk {
 
     /// Everything outside the state folder.
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
-        let named = |path: PathBuf| (path.strip_prefix(self.path("")).unwrap().to_str().unwrap().replace('\\', "/"), fs::read(path).unwrap());
+        let named = |path: PathBuf| {
+            (path.strip_prefix(self.path("")).unwrap().to_str().unwrap().replace('\\', "/"), fs::read(path).unwrap())
+        };
         below(&self.path("")).into_iter().filter(|path| !path.starts_with(self.path(".dipnet"))).map(named).collect()
     }
 

@@ -10,7 +10,10 @@ fn content(seed: u64, len: usize) -> Vec<u8> {
 }
 
 fn download(server: &Scripted, paths: &[&str]) -> Job {
-    Job::download(Urls { plain: paths.iter().map(|path| format!("{}{path}", server.url())).collect(), ..Urls::default() }, None)
+    Job::download(
+        Urls { plain: paths.iter().map(|path| format!("{}{path}", server.url())).collect(), ..Urls::default() },
+        None,
+    )
 }
 
 fn partial_reply(first: usize, bytes: &[u8], total: usize, tag: &str) -> Answer {
@@ -27,15 +30,27 @@ async fn a_cut_file_is_completed_from_one_version_only() {
         ("keeps dropping", |request, old, _| Answer::ranged(request, old, "v1").cut(old.len() / 9), true),
         ("ignores ranges", |_, old, _| Answer::ok(old).header("ETag", "\"v1\""), true),
         ("has a new version", |request, _, new| Answer::ranged(request, new, "v2"), false),
-        ("ignores If-Range", |request, _, new| match request.header("range") {
-            Some(_) => partial_reply(new.len() / 3, &new[new.len() / 3..], new.len(), "v2"),
-            None => Answer::ok(new),
-        }, false),
-        ("starts elsewhere", |request, old, _| match request.header("range") {
-            Some(_) => partial_reply(10, &old[10..], old.len(), "v1"),
-            None => Answer::ok(old),
-        }, true),
-        ("refuses ranges", |request, old, _| if request.header("range").is_some() { Answer::status(416) } else { Answer::ok(old) }, true),
+        (
+            "ignores If-Range",
+            |request, _, new| match request.header("range") {
+                Some(_) => partial_reply(new.len() / 3, &new[new.len() / 3..], new.len(), "v2"),
+                None => Answer::ok(new),
+            },
+            false,
+        ),
+        (
+            "starts elsewhere",
+            |request, old, _| match request.header("range") {
+                Some(_) => partial_reply(10, &old[10..], old.len(), "v1"),
+                None => Answer::ok(old),
+            },
+            true,
+        ),
+        (
+            "refuses ranges",
+            |request, old, _| if request.header("range").is_some() { Answer::status(416) } else { Answer::ok(old) },
+            true,
+        ),
     ];
     let cases = servers.into_iter().flat_map(|server| [(server, 90_000), (server, 900_000)]);
     futures_util::future::join_all(cases.map(async |((name, later, keeps_old), len)| {
@@ -130,7 +145,9 @@ async fn one_request_made_twice_keeps_both_contents() {
 #[tokio::test]
 async fn a_wrong_checksum_saves_nothing() {
     use sha2::Digest;
-    let server = Scripted::start(|request| Answer::ranged(request, &content(1, request.query("len").unwrap().parse().unwrap()), "v1"));
+    let server = Scripted::start(|request| {
+        Answer::ranged(request, &content(1, request.query("len").unwrap().parse().unwrap()), "v1")
+    });
     let mut desk = Desk::new(server.url());
     desk.settings.retries = Some(0);
     let line = |name, len, seed| {

@@ -7,7 +7,9 @@ use crate::desk::{Desk, until};
 async fn damaged_or_newer_state_is_refused_and_left_alone() {
     let server = Scripted::start(|_| Answer::ok("content"));
     let newer: fn(&mut Vec<u8>) = |state| state[63] = 99;
-    for (spoil, words) in [(newer, "newer dipnet"), (|state| state[..100].fill(7), "damaged"), (|state| state[4096..].fill(7), "damaged")] {
+    for (spoil, words) in
+        [(newer, "newer dipnet"), (|state| state[..100].fill(7), "damaged"), (|state| state[4096..].fill(7), "damaged")]
+    {
         let desk = Desk::new(server.url());
         let job = desk.job("[step.a]\nurl = 'SITE/'\nsave = 'a.bin'");
         desk.run(&job).await;

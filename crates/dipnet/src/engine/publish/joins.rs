@@ -24,7 +24,8 @@ pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -
     if pass.plan.steps.iter().all(|step| step.joins.is_empty()) {
         return Ok(layouts);
     }
-    let failed = |cause: io::Error| cause.downcast().unwrap_or_else(|cause| folder.error("sort parts in", ".dipnet", &cause));
+    let failed =
+        |cause: io::Error| cause.downcast().unwrap_or_else(|cause| folder.error("sort parts in", ".dipnet", &cause));
     let mut sorter = Sorter::new(&folder.state());
     pass.frontier.rows(JOINS, &mut |parts| {
         Packed::pairs(parts).try_for_each(|pair| {
@@ -62,7 +63,10 @@ pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -
         file.shared.truncate(common);
         file.joiner.add(part)
     };
-    sorter.finish().and_then(|mut parts| parts.each(&mut |key, part| add(key, part).map_err(io::Error::other))).map_err(failed)?;
+    sorter
+        .finish()
+        .and_then(|mut parts| parts.each(&mut |key, part| add(key, part).map_err(io::Error::other)))
+        .map_err(failed)?;
     open.map_or(Ok(()), close)?;
     Ok(layouts)
 }
@@ -90,7 +94,9 @@ impl Gaps {
         pass.frontier.failures(&mut |_, bytes| {
             let Failure { outcome, task } = decode(bytes)?;
             let named = if outcome.url.is_empty() { outcome.message.unwrap_or_default() } else { outcome.url };
-            let is_below = |step: usize| std::iter::successors(Some(step), |&step| steps[step].parent).any(|above| above == task.step);
+            let is_below = |step: usize| {
+                std::iter::successors(Some(step), |&step| steps[step].parent).any(|above| above == task.step)
+            };
             for (_, step) in steps.iter().enumerate().filter(|&(index, _)| is_below(index)) {
                 for join in 0..step.joins.len() {
                     match step.join_path(join, &task.input) {
@@ -112,7 +118,8 @@ impl Gaps {
         let known = self.by_file.get(folded).into_iter().flatten();
         let above = (0..shared.len()).filter_map(|len| self.by_place.get(&shared[..len]));
         let among = self.by_place.range(shared.to_vec()..).take_while(|(place, _)| place.starts_with(shared));
-        let mut urls: Vec<String> = known.chain(above).chain(among.map(|(_, url)| url)).take(NAMED_GAPS).cloned().collect();
+        let mut urls: Vec<String> =
+            known.chain(above).chain(among.map(|(_, url)| url)).take(NAMED_GAPS).cloned().collect();
         urls.dedup();
         urls
     }

@@ -15,9 +15,11 @@ use crate::{Error, Written};
 pub(super) fn check(pass: &Pass, folder: &Folder) -> Result<(), Error> {
     let steps = step_ids(pass);
     let results = Results { folder, overwrite: pass.overwrite(), pass: pass.id(), steps: &steps };
-    let mut paths = pass.plan.steps.iter().flat_map(|step| {
-        step.records.iter().map(|records| &records.path).chain(step.joins.iter().flatten())
-    });
+    let mut paths = pass
+        .plan
+        .steps
+        .iter()
+        .flat_map(|step| step.records.iter().map(|records| &records.path).chain(step.joins.iter().flatten()));
     paths.try_for_each(|path| results.check(pass.frontier.ledger(), path))
 }
 
@@ -26,7 +28,10 @@ pub(super) fn publish(pass: &Pass, folder: &Folder) -> Result<Vec<Written>, Erro
     let (mut drafts, mut refusal) = (Vec::new(), None);
     for drafted in records::draft_all(pass, folder) {
         // One format's limit should not cost the other files.
-        drafted.map_or_else(|error| drop(refusal.get_or_insert(error)), |draft| drafts.push(draft));
+        match drafted {
+            Ok(draft) => drafts.push(draft),
+            Err(error) => refusal = refusal.or(Some(error)),
+        }
     }
     let layouts = joins::draft_all(pass, folder, &mut drafts)?;
     let steps = step_ids(pass);
@@ -38,7 +43,7 @@ pub(super) fn publish(pass: &Pass, folder: &Folder) -> Result<Vec<Written>, Erro
             for draft in drafts.drain(..) {
                 match results.approve(ledger, draft) {
                     Ok(file) => approved.push(file),
-                    Err(error @ Error::Usage(_)) => drop(refusal.get_or_insert(error)),
+                    Err(error @ Error::Usage(_)) => refusal = refusal.take().or(Some(error)),
                     Err(error) => return Err(error),
                 }
             }
@@ -60,7 +65,10 @@ pub(super) fn publish(pass: &Pass, folder: &Folder) -> Result<Vec<Written>, Erro
         partial::discard_all(folder, pass.job());
     }
     pass.frontier.finish(&|ledger, memo| reuse::worth_keeping(ledger, folder, memo))?;
-    if clean && approved.iter().all(|file| file.written.gaps.is_empty()) && pass.plan.steps.iter().any(|step| step.keeps_bytes) {
+    if clean
+        && approved.iter().all(|file| file.written.gaps.is_empty())
+        && pass.plan.steps.iter().any(|step| step.keeps_bytes)
+    {
         let pieces = join::pieces_folder(pass.job());
         folder.store.remove(&pieces).map_err(|cause| folder.error("remove", &pieces, &cause))?;
     }

@@ -57,7 +57,11 @@ fn draft(pass: &Pass, folder: &Folder, records: &Records, steps: &[usize]) -> Re
         pass.frontier.rows(records_channel(step), &mut |rows| {
             Packed::pairs(rows).try_for_each(|pair| {
                 let (position, row) = pair?;
-                if order.count < most { order.push(Age::New, ordered.then_some(position), row).map_err(failed) } else { Ok(()) }
+                if order.count < most {
+                    order.push(Age::New, ordered.then_some(position), row).map_err(failed)
+                } else {
+                    Ok(())
+                }
             })
         })?;
     }
@@ -71,9 +75,8 @@ fn draft(pass: &Pass, folder: &Folder, records: &Records, steps: &[usize]) -> Re
     let columns = records.columns.clone().or_else(|| (!any_rows).then(known));
     let (path, _) = folder.new_part()?;
     let local = folder.local(&path);
-    let count = records::write(records.format, &local, &step.name, columns.as_deref(), &mut rows).map_err(|error| {
-        Error::Halted(error.to_string().replace(&local.display().to_string(), &records.path))
-    })?;
+    let count = records::write(records.format, &local, &step.name, columns.as_deref(), &mut rows)
+        .map_err(|error| Error::Halted(error.to_string().replace(&local.display().to_string(), &records.path)))?;
     let written = File::options().read(true).write(true).open(&local);
     let digest = written.and_then(|file| file.sync_data().and_then(|()| Digest::of(file))).map_err(failed)?;
     let complete = pass.watch.tally.lock().total().failed == 0;
@@ -137,7 +140,9 @@ impl Order<'_> {
                     }
                     Ok(())
                 }
-                _ => open.replace((key.to_vec(), row.to_vec(), is_new)).map_or(Ok(()), |(key, row, _)| placed.push(&key[16..], &row)),
+                _ => open
+                    .replace((key.to_vec(), row.to_vec(), is_new))
+                    .map_or(Ok(()), |(key, row, _)| placed.push(&key[16..], &row)),
             }
         })?;
         open.map_or(Ok(()), |(key, row, _)| placed.push(&key[16..], &row))?;
@@ -166,7 +171,9 @@ impl History<'_> {
 
     fn store(&self, earlier: Option<Generation>, rows: &mut Sorted) -> Result<(), Error> {
         self.pass.frontier.commit(&mut |ledger| {
-            for old in self.generations(ledger)?.into_iter().filter(|old| earlier.is_none_or(|kept| kept.pass != old.pass)) {
+            for old in
+                self.generations(ledger)?.into_iter().filter(|old| earlier.is_none_or(|kept| kept.pass != old.pass))
+            {
                 (0..old.chunks).try_for_each(|chunk| ledger.put(Shelf::Kept, &self.chunk(old, chunk), None))?;
             }
             let (mut newest, mut chunk) = (Generation { pass: self.pass.id(), chunks: 0 }, Packed::default());

@@ -95,7 +95,9 @@ impl Ledger for Connection {
 
     fn put(&self, shelf: Shelf, key: &[u8], value: Option<&[u8]>) -> Result<(), Error> {
         match value {
-            Some(value) => self.prepare_cached("REPLACE INTO ledger VALUES (?, ?, ?)")?.execute((shelf as u8, key, value)),
+            Some(value) => {
+                self.prepare_cached("REPLACE INTO ledger VALUES (?, ?, ?)")?.execute((shelf as u8, key, value))
+            }
             None => self.prepare_cached("DELETE FROM ledger WHERE shelf = ? AND key = ?")?.execute((shelf as u8, key)),
         }?;
         Ok(())

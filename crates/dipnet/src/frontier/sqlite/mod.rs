@@ -15,8 +15,8 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use self::database::Reader;
 use self::log::Log;
 use super::{
-    Batch, CookieChange, Frontier, Glimpse, Lease, Leased, Ledger, Opened, Opening, Packed, PassHead, Start, TaskId,
-    Visitor, decode, encode, now_ms,
+    Batch, CookieChange, Frontier, Glimpse, Lease, Leased, Ledger, MemoTest, Opened, Opening, Packed, PassHead, Start,
+    TaskId, Visitor, decode, encode, now_ms,
 };
 use crate::Error;
 
@@ -68,7 +68,12 @@ impl Sqlite {
         let last: Option<PassHead> = row.as_ref().map(|(_, head, _)| decode(head)).transpose()?;
         let (job, next_task) = match row {
             Some((job, _, next_task)) => (job, next_task as TaskId),
-            None => (db.query_one("INSERT INTO job VALUES (NULL, ?, '', x'', 0, 0, 0) RETURNING id", [identity], |row| row.get(0))?, 0),
+            None => (
+                db.query_one("INSERT INTO job VALUES (NULL, ?, '', x'', 0, 0, 0) RETURNING id", [identity], |row| {
+                    row.get(0)
+                })?,
+                0,
+            ),
         };
         let start = Start::decide(opening, last.as_ref());
         let mut head = PassHead::after(last.as_ref(), opening);
@@ -202,7 +207,7 @@ impl Frontier for Sqlite {
         visit_failures(&self.reader.0.lock(), self.job, visit)
     }
 
-    fn finish(&self, worth_keeping: &dyn Fn(&dyn Ledger, &[u8]) -> bool) -> Result<(), Error> {
+    fn finish(&self, worth_keeping: MemoTest<'_>) -> Result<(), Error> {
         let Writer { db, log, head, .. } = &mut *self.writer.lock();
         // If this commit is lost, the next run only writes the results again.
         db.pragma_update(None, "synchronous", "NORMAL")?;
@@ -258,7 +263,9 @@ impl Sqlite {
         for (key, data) in &batch.memos {
             let key = key.to_be_bytes();
             match data {
-                Some(data) => db.prepare_cached("REPLACE INTO memo VALUES (?, ?, ?, ?)")?.execute((key, job, pass, data)),
+                Some(data) => {
+                    db.prepare_cached("REPLACE INTO memo VALUES (?, ?, ?, ?)")?.execute((key, job, pass, data))
+                }
                 None => db.prepare_cached("UPDATE memo SET job = ?, pass = ? WHERE key = ?")?.execute((job, pass, key)),
             }?;
         }
