@@ -13,6 +13,7 @@ mod output;
 mod report;
 mod request;
 mod settings;
+mod suggest;
 
 pub use client::{Client, Monitor, Pending, Request, Run, RunOptions, status};
 pub use error::Error;
@@ -21,5 +22,6 @@ pub use extract::row::Row;
 pub use extract::selection::Selection;
 pub use fault::FaultKind;
 pub use frontier::Again;
+pub use job::{Crawl, Fetch, Job, Step, Urls};
 pub use report::{Attempt, Cause, Counts, Event, Outcome, Progress, Status, StepProgress, Summary, Verdict, Written};
 pub use settings::{Rate, Robots, Settings};

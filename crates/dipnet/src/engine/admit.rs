@@ -122,7 +122,7 @@ impl Gate {
     fn prepare(&mut self, pass: &Pass, work: &mut Work, sent: bool) -> Result<Verdict, Trouble> {
         let step = pass.step(&work.task);
         work.request = match (&work.task.kind, &work.task.input.url) {
-            (Kind::Broken(message), _) => return Err(Fault::new(FaultKind::Url, message.clone()).into()),
+            (Kind::Broken(kind, message), _) => return Err(Fault::new(*kind, message.clone()).into()),
             (Kind::Index, Some(url)) => {
                 Some(Outgoing { guarded: work.task.input.guarded, ..Outgoing::get(Url::clone(url)) })
             }

@@ -84,7 +84,7 @@ pub(super) fn conclude(pass: &Pass, mut work: Box<Work>, result: Result<Ending, 
         Ok(Ending::Crop(crop)) => return crop.deliver(pass, work),
         Ok(Ending::Skipped(kind, message)) => (kind, message),
         Err(fault) if fault.kind == FaultKind::Robots => (Some(fault.kind), fault.message),
-        Err(fault) if pass.step(&work.task).ends_chain(&work.task.input, &fault) => {
+        Err(fault) if pass.step(&work.task).ends_chain(&fault) => {
             cache::store_end(pass, &work, &fault).unwrap_or_else(|error| pass.halt(error));
             work.trace.status = fault.status;
             (None, "past the last page".to_owned())

@@ -38,12 +38,12 @@ impl Expander {
         let mut entry = Entry::finishing(pass, &task);
         let stretch = if skip == 0 { FIRST_STRETCH } else { STRETCH };
         for ((input, fault), number) in rows.by_ref().take(stretch).zip(skip..) {
-            let kind = fault.map_or(Kind::Request, |fault| Kind::Broken(fault.message));
+            let kind = fault.map_or(Kind::Request, |fault| Kind::Broken(fault.kind, fault.message));
             let (position, home) = (task.position.then(number), task.home.clone());
             entry.add_child(pass, Task { step: task.step, kind, position, input, home, ..Task::default() });
         }
         if entry.children.len() == stretch {
-            let (skip, left) = (skip + stretch as u64, rows.size_hint().0.min(1 << 60) as i64);
+            let (skip, left) = (skip + stretch as u64, rows.left().min(1 << 60) as i64);
             if self.open.len() < MOST_OPEN {
                 self.open.insert(task.position.clone(), (skip, rows));
             }

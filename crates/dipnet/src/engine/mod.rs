@@ -76,7 +76,7 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub fn open(plan: Plan, net: Arc<Net>, options: RunOptions) -> Result<Self, Error> {
+    pub fn open(mut plan: Plan, net: Arc<Net>, options: RunOptions) -> Result<Self, Error> {
         let started = Instant::now();
         let watched = options.rows.as_deref().map(|name| find_step(&plan, name)).transpose()?;
         let folder = options.out.as_deref().map(|out| Folder::open(out, plan.identity)).transpose()?;

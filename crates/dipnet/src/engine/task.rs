@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use url::Url;
 
-use crate::Error;
 use crate::extract::follow::Scope;
 use crate::frontier::{Packed, TaskId, decode, encode_onto};
 use crate::job::Input;
+use crate::{Error, FaultKind};
 
 /// A path of indexes from the first step, encoded so that byte order is job order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,8 +56,8 @@ pub(super) enum Kind {
     Links { pages: Vec<Url>, indexes: Vec<Url> },
     /// A robots.txt or a sitemap, read for the URLs that it lists.
     Index,
-    /// A list line that cannot be read.
-    Broken(String),
+    /// A row that could not be made, such as a list line that cannot be read.
+    Broken(FaultKind, String),
 }
 
 /// A task's part in a crawl.

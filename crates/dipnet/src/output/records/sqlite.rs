@@ -24,9 +24,8 @@ pub(super) fn write(file: &Path, name: &str, mut table: Table) -> io::Result<u64
         format!("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; CREATE TABLE {name} ({columns})");
     database.execute_batch(&opening).map_err(io::Error::other)?;
     let mut insert = database.prepare(&format!("INSERT INTO {name} VALUES ({slots})")).map_err(io::Error::other)?;
-    let count = table.each(|cells| {
-        insert.execute(params_from_iter(cells.iter().map(value))).map(drop).map_err(io::Error::other)
-    })?;
+    let count = table
+        .each(|cells| insert.execute(params_from_iter(cells.iter().map(value))).map(drop).map_err(io::Error::other))?;
     database.execute_batch("COMMIT").map_err(io::Error::other)?;
     Ok(count)
 }

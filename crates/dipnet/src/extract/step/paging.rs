@@ -1,0 +1,133 @@
+//! `next`: the following page of a chain, and where the chain ends.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use minijinja::Value;
+use serde::{Deserialize, Serialize};
+use url::Url;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::Input;
+use crate::extract::expr::{Context, Expr, value};
+use crate::fault::Fault;
+use crate::request::Outgoing;
+use crate::{Reply, Row};
+
+/// A chain remembers its first and last so many requests, and one in so many between, which ends any loop.
+const REMEMBERED: u64 = 256;
+
+/// What a chain carries from page to page.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Paging {
+    pub values: Row,
+    /// Elements on the earlier pages.
+    pub elements: u64,
+    /// Page numbers and request hashes.
+    asked: Vec<(u64, u64)>,
+    last_content: u64,
+}
+
+pub(crate) enum Next {
+    Url(Expr),
+    Values(Vec<(Arc<str>, Expr)>),
+}
+
+impl Paging {
+    /// Whether the chain has already made this request.
+    pub fn has_asked(&self, request: &Outgoing) -> bool {
+        let hash = request_hash(request);
+        self.asked.iter().any(|&(_, asked)| asked == hash)
+    }
+
+    /// Counts from 0.
+    pub fn page(&self) -> u64 {
+        self.asked.last().map_or(0, |&(page, _)| page + 1)
+    }
+
+    pub fn repeats(&self, content: u64) -> bool {
+        self.last_content == content
+    }
+}
+
+impl Next {
+    /// The input of the following page, unless a value says that there is none.
+    pub(super) fn after(
+        &self,
+        context: &Context,
+        (request, reply): (&Outgoing, &Reply),
+        elements: usize,
+        content: u64,
+    ) -> Result<Option<Input>, Fault> {
+        let mut next = context.input.clone();
+        let paging = next.paging.get_or_insert_default();
+        let page = paging.page();
+        paging
+            .asked
+            .retain(|&(number, _)| number < REMEMBERED || number + REMEMBERED > page || number % REMEMBERED == 0);
+        paging.asked.push((page, request_hash(request)));
+        (paging.elements, paging.last_content) = (paging.elements + elements as u64, content);
+        match self {
+            Self::Url(expr) => {
+                let found = expr.eval(context)?;
+                let found =
+                    if value::as_selection(&found).is_some() { value::attribute(&found, "link") } else { found };
+                if ends(&found) {
+                    return Ok(None);
+                }
+                let link = found
+                    .as_str()
+                    .ok_or_else(|| expr.unfit(context, &found, "a URL (for a counter, write `next.page = …`)"))?;
+                let Some(url) = resolve(reply, link) else { return Ok(None) };
+                (next.url, next.base) = (Some(url.into()), Some(reply.head().url.clone()));
+                next.guarded = reply.head().public;
+            }
+            Self::Values(exprs) => {
+                for (name, expr) in exprs {
+                    let found = value::plain(&expr.eval(context)?).map_err(|problem| problem.at(&expr.site))?;
+                    if ends(&found) {
+                        return Ok(None);
+                    }
+                    paging.values.set(name.clone(), found);
+                }
+            }
+        }
+        Ok(Some(next))
+    }
+}
+
+fn ends(found: &Value) -> bool {
+    value::is_absent(found)
+        || found.as_str().is_some_and(|text| text.trim().is_empty())
+        || *found == Value::from(false) && !found.is_number()
+}
+
+/// A link on a page, if it leads to another web page.
+pub(super) fn resolve(reply: &Reply, link: &str) -> Option<Url> {
+    let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| reply.encoding().encode(text).0;
+    let url = Url::options().base_url(Some(&reply.head().url)).encoding_override(Some(encode)).parse(link.trim());
+    url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// Headers count, since some APIs take their cursor there.
+fn request_hash(request: &Outgoing) -> u64 {
+    let mut hasher = Xxh3Default::new();
+    let parts =
+        [request.method.as_str().as_bytes(), request.url[..url::Position::AfterQuery].as_bytes(), &request.body];
+    parts
+        .into_iter()
+        .chain(request.headers.values().map(|value| value.as_bytes()))
+        .for_each(|part| hasher.update(part));
+    hasher.digest()
+}
+
+/// Tells a page from the last by its elements, since the rest of it may hold a clock or the page's number.
+pub(super) fn content_hash(elements: &[Value]) -> u64 {
+    let mut text = Vec::new();
+    for element in elements {
+        let whole =
+            if value::as_selection(element).is_some() { value::attribute(element, "html") } else { element.clone() };
+        crate::extract::json::write(&value::plain(&whole).unwrap_or_default(), &mut text);
+    }
+    xxh3_64(&text)
+}

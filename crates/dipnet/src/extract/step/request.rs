@@ -1,0 +1,184 @@
+//! From a row to a request, in which the row's values stay data.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use url::{Url, form_urlencoded};
+
+use crate::extract::expr::{Context, Shape, Sink, Template, value};
+use crate::fault::{Fault, FaultKind};
+use crate::request::Outgoing;
+
+const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
+
+pub(crate) struct RequestForm {
+    pub url: Template,
+    pub method: Option<Template>,
+    pub query: Vec<(String, Shape)>,
+    pub headers: Vec<(HeaderName, Shape)>,
+    pub payload: Option<Payload>,
+    pub charset: Option<&'static Encoding>,
+}
+
+pub(crate) enum Payload {
+    Form(Vec<(String, Shape)>),
+    Json(Shape),
+    Text(Template),
+}
+
+impl RequestForm {
+    pub fn build(&self, context: &Context) -> Result<Outgoing, Fault> {
+        let input = context.input;
+        let url = match &input.url {
+            Some(url) => url.clone(),
+            None => Arc::new(self.url(context)?),
+        };
+        // A link is opened as a browser would open it, also the "next" link on the results of a form.
+        let is_link = input.url.is_some() && (input.paging.is_none() || matches!(self.payload, Some(Payload::Form(_))));
+        let mut headers = self.headers(context)?;
+        if input.url.is_some() && [AUTHORIZATION, COOKIE].iter().any(|name| headers.contains_key(name)) {
+            let meant = self.url(context).ok();
+            if meant.is_none_or(|meant| meant.origin() != url.origin()) {
+                [AUTHORIZATION, COOKIE].iter().for_each(|name| drop(headers.remove(name)));
+            }
+        }
+        let (method, body) = match (&self.method, &self.payload) {
+            _ if is_link => (Method::GET, Bytes::new()),
+            (None, None) => (Method::GET, Bytes::new()),
+            (method, payload) => (
+                method.as_ref().map_or(Ok(Method::POST), |method| method_of(method, context))?,
+                payload.as_ref().map_or(Ok(Bytes::new()), |payload| self.body(payload, context, &mut headers))?,
+            ),
+        };
+        Ok(Outgoing { method, url, headers, body, referer: input.base.clone(), guarded: input.guarded, trusted: false })
+    }
+
+    /// The `url` template's text.
+    pub fn text(&self, context: &Context) -> Result<String, Fault> {
+        self.url.render(context, Sink::Url(&|out, value| self.escape(out, value)))
+    }
+
+    /// Whether the URL's host is settled by literals and by the names that `fixed` accepts.
+    pub fn has_fixed_host(&self, context: &Context, fixed: impl Fn(&Arc<str>) -> bool) -> bool {
+        let (start, whole) = self.url.fixed_start(context, Sink::Url(&|out, value| self.escape(out, value)), fixed);
+        whole || !(is_before_path(&start) || start == "/")
+    }
+
+    fn url(&self, context: &Context) -> Result<Url, Fault> {
+        let (text, input) = (self.text(context)?, context.input);
+        let invalid = |why: &dyn std::fmt::Display| {
+            let place = if input.line > 0 { format!("line {} of the list: ", input.line) } else { String::new() };
+            Fault::new(FaultKind::Url, format!("{place}{why}"))
+        };
+        if text.trim().is_empty() {
+            return Err(if input.line > 0 { invalid(&"it has no URL") } else { self.url.fault("it came out blank") });
+        }
+        let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| self.charset.unwrap_or(UTF_8).encode(text).0;
+        let encoding = self.charset.map(|_| encode);
+        let mut url =
+            match Url::options().base_url(input.base.as_deref()).encoding_override(encoding).parse(text.trim()) {
+                Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+                Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
+                    return Err(invalid(&"not a URL: it must start with http:// or https://"));
+                }
+                Err(cause) => return Err(invalid(&format_args!("not a URL: {cause}"))),
+            };
+        let pairs = pairs(&self.query, context)?;
+        if !pairs.is_empty() {
+            url.query_pairs_mut().encoding_override(encoding).extend_pairs(pairs);
+        }
+        Ok(url)
+    }
+
+    fn escape(&self, out: &mut String, value: &str) {
+        if value.bytes().all(|byte| byte.is_ascii_alphanumeric()) || is_before_path(out) {
+            out.push_str(value);
+        } else if out.contains(['?', '#']) {
+            out.extend(percent_encode(&self.charset.unwrap_or(UTF_8).encode(value).0, IN_QUERY));
+        } else {
+            // Only the URL's own start may name a host.
+            let value = if out == "/" { value.trim_start_matches('/') } else { value };
+            for (number, piece) in value.split('%').enumerate() {
+                let is_escape =
+                    piece.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
+                out.push_str(if number == 0 {
+                    ""
+                } else if is_escape {
+                    "%"
+                } else {
+                    "%25"
+                });
+                out.extend(percent_encode(piece.as_bytes(), IN_PATH));
+            }
+        }
+    }
+
+    fn headers(&self, context: &Context) -> Result<HeaderMap, Fault> {
+        let mut headers = HeaderMap::new();
+        for (name, shape) in &self.headers {
+            for text in texts(shape, context)? {
+                let unfit = |_| {
+                    Fault::new(FaultKind::Extract, format!("the header {name} would hold a line break or control code"))
+                };
+                headers.append(name, HeaderValue::from_bytes(text.trim().as_bytes()).map_err(unfit)?);
+            }
+        }
+        Ok(headers)
+    }
+
+    fn body(&self, payload: &Payload, context: &Context, headers: &mut HeaderMap) -> Result<Bytes, Fault> {
+        let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| self.charset.unwrap_or(UTF_8).encode(text).0;
+        let (body, content_type) = match payload {
+            Payload::Text(template) => return Ok(encode(&template.render(context, Sink::Text)?).into_owned().into()),
+            Payload::Json(shape) => (value::to_json(&shape.eval(context)?), "application/json"),
+            Payload::Form(form) => {
+                let mut body = form_urlencoded::Serializer::new(String::new());
+                (
+                    body.encoding_override(Some(encode)).extend_pairs(pairs(form, context)?).finish(),
+                    "application/x-www-form-urlencoded",
+                )
+            }
+        };
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+        Ok(body.into())
+    }
+}
+
+/// A text as it stands in a URL's query.
+pub(crate) fn percent_encoded(text: &str) -> String {
+    percent_encode(text.as_bytes(), IN_QUERY).to_string()
+}
+
+/// Nothing but a scheme and a host, or the start of them.
+fn is_before_path(url: &str) -> bool {
+    let url = url.trim_start();
+    let rest = url.strip_prefix("https:").or_else(|| url.strip_prefix("http:")).unwrap_or(url);
+    rest.is_empty() || rest.strip_prefix("//").is_some_and(|host| !host.contains(['/', '?', '#']))
+}
+
+fn method_of(template: &Template, context: &Context) -> Result<Method, Fault> {
+    let name = template.render(context, Sink::Text)?.trim().to_ascii_uppercase();
+    Method::from_bytes(name.as_bytes()).map_err(|_| template.fault(format!("{name:?} is not a method")))
+}
+
+fn pairs<'a>(entries: &'a [(String, Shape)], context: &Context) -> Result<Vec<(&'a str, String)>, Fault> {
+    let mut pairs = Vec::new();
+    for (name, shape) in entries {
+        pairs.extend(texts(shape, context)?.into_iter().map(|text| (name.as_str(), text)));
+    }
+    Ok(pairs)
+}
+
+/// A list repeats its name, and `none` leaves it out.
+fn texts(shape: &Shape, context: &Context) -> Result<Vec<String>, Fault> {
+    let found = shape.eval(context)?;
+    let items = if value::is_list(&found) { value::elements(&found) } else { Ok(vec![found]) };
+    let texts = items.and_then(|items| items.iter().map(|item| Ok(value::text(item)?.map(Cow::into_owned))).collect());
+    texts.map(|texts: Vec<_>| texts.into_iter().flatten().collect()).map_err(|problem| problem.at("the request"))
+}

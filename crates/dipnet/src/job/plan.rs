@@ -1,0 +1,243 @@
+//! A job once it is checked: what the engine runs.
+
+use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
+
+use encoding_rs::Encoding;
+use minijinja::Value;
+use regex::Regex;
+
+use super::expand::{ExpandError, Expansion, Source};
+use crate::extract::expr::{Context, Expr, Globals, Sink, Template, Uses, value};
+use crate::extract::follow::Bounds;
+use crate::extract::json;
+use crate::extract::step::{Extracted, Input, Made, Part, RequestForm, RowForm, render_path};
+use crate::fault::{Fault, FaultKind};
+use crate::output::digest::hash;
+use crate::output::records::Format;
+use crate::request::{Outgoing, Render};
+use crate::{Rate, Reply, Row};
+
+const MASK: &str = "***";
+
+pub(crate) struct Plan {
+    /// In the order written.
+    pub steps: Vec<CompiledStep>,
+    pub label: String,
+    /// Which job this is: its file and the vars set from outside, or its command and URLs.
+    pub identity: u128,
+    /// All that decides its results, and nothing that depends on where it is run.
+    pub digest: u128,
+    pub max_pages: Option<u64>,
+    pub warnings: Vec<String>,
+    pub(super) globals: Arc<Globals>,
+    /// Each secret, in each form that it takes in a request; the longest first.
+    pub(super) secrets: Vec<String>,
+}
+
+impl Plan {
+    /// Sets the time of `now()`, which a records file's name may hold.
+    pub fn set_began(&mut self, unix_ms: i64) {
+        self.globals.began.store(unix_ms, Relaxed);
+        let input = Input::default();
+        for records in self.steps.iter_mut().flat_map(|step| &mut step.records) {
+            if let Ok(path) = render_path(&records.template, &Context::new(&self.globals, &input)) {
+                records.path = path;
+            }
+        }
+    }
+
+    /// Hides secret vars and the passwords in URLs.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        static PASSWORD: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(//[^/?#:\s]*:)[^/?#\s]*@").expect("a valid pattern"));
+        let masked = if text.contains('@') { PASSWORD.replace_all(text, "${1}***@") } else { text.into() };
+        self.secrets
+            .iter()
+            .fold(masked, |text, secret| if text.contains(secret) { text.replace(secret, MASK).into() } else { text })
+    }
+
+    /// The row as reports show it.
+    pub fn mask_row(&self, row: &Row) -> Row {
+        let mut shown = row.visible();
+        for (name, found) in row.iter().filter(|(name, _)| !name.starts_with('_')) {
+            let text = match found.as_str() {
+                Some(text) => Cow::Borrowed(text),
+                None if self.secrets.is_empty() => continue,
+                None => value::to_json(found).into(),
+            };
+            if let Cow::Owned(masked) = self.mask(&text) {
+                shown.set(name.clone(), masked.into());
+            }
+        }
+        shown
+    }
+}
+
+pub(crate) struct Records {
+    pub path: String,
+    pub format: Format,
+    pub columns: Option<Vec<String>>,
+    pub ordered: bool,
+    pub key: Vec<String>,
+    pub keep: bool,
+    pub(super) template: Template,
+}
+
+/// What makes a request, and the work done on its reply, the same in a later pass.
+pub(crate) struct Keys {
+    /// The step's `key`, or else method, URL and body.
+    pub request: u128,
+    /// The inherited values that the step reads after the request.
+    pub values: u128,
+}
+
+pub(crate) struct CompiledStep {
+    pub name: String,
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    /// 0 for a first step.
+    pub level: u16,
+    /// Changes with anything that changes what one request gives.
+    pub version: u128,
+    /// It has a URL.
+    pub requests: bool,
+    /// It has `input` or `for`.
+    pub expands: bool,
+    /// All the rows of one expansion surely go to one host.
+    pub one_host: bool,
+    /// A request that is given twice is made once.
+    pub unique: bool,
+    pub rate: Option<Rate>,
+    pub retries: Option<u32>,
+    pub idempotent: Option<bool>,
+    pub charset: Option<&'static Encoding>,
+    pub render: Option<Render>,
+    /// Some save or join takes the reply's bytes.
+    pub keeps_bytes: bool,
+    /// Something reads more of the reply than its head and first bytes.
+    pub reads_body: bool,
+    pub saves: bool,
+    pub follow: Option<Bounds>,
+    /// It is the `crawl` command's.
+    pub crawls: bool,
+    pub sitemap: bool,
+    pub records: Vec<Records>,
+    /// Each join's path, if it is known before any request.
+    pub joins: Vec<Option<String>>,
+    pub field_names: Vec<Arc<str>>,
+    pub globals: Arc<Globals>,
+    pub form: RowForm,
+    pub(super) source: Arc<Source>,
+    pub(super) request: Option<RequestForm>,
+    pub(super) key: Option<Expr>,
+    pub(super) sha256: Option<Template>,
+    /// What goes into `Keys::values`.
+    pub(super) reads: Uses,
+}
+
+impl CompiledStep {
+    fn context<'a>(&'a self, input: &'a Input, reply: Option<&'a Reply>) -> Context<'a> {
+        Context { reply, ..Context::new(&self.globals, input) }
+    }
+
+    pub fn expand(&self, given: &Input) -> Result<Expansion, ExpandError> {
+        self.source.expand(given)
+    }
+
+    pub fn request(&self, input: &Input) -> Result<Outgoing, Fault> {
+        let form = self.request.as_ref().ok_or_else(|| Fault::new(FaultKind::Url, "the step has no url"))?;
+        form.build(&self.context(input, None))
+    }
+
+    /// The URL for reports: as it was written if that is a whole URL, or if it is no URL at all.
+    pub fn asked(&self, input: &Input, request: Option<&Outgoing>) -> String {
+        let form =
+            self.request.as_ref().filter(|form| input.url.is_none() && (form.query.is_empty() || request.is_none()));
+        let written = form.and_then(|form| form.text(&self.context(input, None)).ok());
+        match (written, request) {
+            (Some(text), None) => text.trim().to_owned(),
+            (Some(text), _) if text.starts_with("http://") || text.starts_with("https://") => text,
+            (_, request) => {
+                request.map(|request| &request.url).or(input.url.as_ref()).map_or(String::new(), |url| url.to_string())
+            }
+        }
+    }
+
+    pub fn keys(&self, input: &Input, request: Option<&Outgoing>) -> Result<Keys, Fault> {
+        let (context, mut text) = (self.context(input, None), Vec::with_capacity(128));
+        let elements = input.paging.as_ref().map_or(0, |paging| paging.elements);
+        match (&self.key, request) {
+            // A followed link is known by its URL, and a later page by how far the chain has come.
+            (Some(key), _) if input.url.is_none() || input.paging.is_some() => {
+                let found = value::complete(&key.eval(&context)?).map_err(|problem| problem.at(&key.site))?;
+                let found =
+                    found.filter(|found| !found.is_none()).ok_or_else(|| key.fault(key.why_missing(&context)))?;
+                let page = input.paging.as_ref().map_or(0, |paging| paging.page());
+                json::write(&Value::from(vec![self.name.as_str().into(), found, page.into()]), &mut text);
+            }
+            (_, Some(request)) => {
+                let url = &request.url[..url::Position::AfterQuery];
+                [request.method.as_str().as_bytes(), b" ", url.as_bytes(), b" ", &request.body]
+                    .iter()
+                    .for_each(|part| text.extend_from_slice(part));
+            }
+            (_, None) => {}
+        }
+        let request = if text.is_empty() { 0 } else { hash(&text) };
+        text.clear();
+        let named = self.reads.names.iter().map(|name| context.name(name));
+        let index =
+            self.reads.index.then(|| Value::from(if self.form.each.is_some() { elements } else { input.index }));
+        let now = self.reads.now.then(|| Value::from(self.globals.began.load(Relaxed)));
+        for found in named.chain(self.reads.row.then(|| context.row())).chain(index).chain(now) {
+            json::write(&found, &mut text);
+            text.push(b',');
+        }
+        Ok(Keys { request, values: hash(&text) })
+    }
+
+    /// The SHA-256 that the reply's bytes must have. A blank or missing one is none.
+    pub fn checksum(&self, input: &Input) -> Result<Option<[u8; 32]>, Fault> {
+        let Some(template) = &self.sha256 else { return Ok(None) };
+        let text = template.render(&self.context(input, None), Sink::Text).unwrap_or_default();
+        let digits = text.trim().trim_start_matches("sha256:");
+        let byte = |n: usize| u8::from_str_radix(digits.get(2 * n..2 * n + 2)?, 16).ok();
+        match (0..32).map(byte).collect::<Option<Vec<u8>>>().and_then(|bytes| bytes.try_into().ok()) {
+            _ if digits.is_empty() => Ok(None),
+            Some(sum) if digits.len() == 64 => Ok(Some(sum)),
+            _ => Err(template.fault(format!("{digits:?} is not 64 hexadecimal digits"))),
+        }
+    }
+
+    /// Whether a fault is only the 404 that follows a counter's last page.
+    pub fn ends_chain(&self, fault: &Fault) -> bool {
+        self.form.counts && fault.status == Some(404)
+    }
+
+    pub fn extract(&self, input: &Input, exchange: Option<(&Outgoing, &Reply)>) -> Result<Extracted, Fault> {
+        let (request, reply) = exchange.unzip();
+        let mut extracted = self.form.extract(self.context(input, reply), request)?;
+        extracted.next.take_if(|next| {
+            let chain = next.paging.as_ref().zip(self.request(next).ok());
+            chain.is_some_and(|(paging, request)| paging.has_asked(&request))
+        });
+        Ok(extracted)
+    }
+
+    /// A row's join parts, once its files have their names.
+    pub fn parts(&self, input: &Input, reply: Option<&Reply>, made: &Made) -> Result<Vec<Part>, Fault> {
+        self.form.parts(self.context(input, reply), made)
+    }
+
+    /// A join's path, if this row, or one above it, is enough to tell.
+    pub fn join_path(&self, join: usize, input: &Input) -> Option<String> {
+        let path = &self.form.joins[join].path;
+        let is_own = |name| self.form.spread.is_some() || self.field_names.contains(name);
+        let is_var = |name: &Arc<str>| self.globals.vars.get(name).is_some() && !self.field_names.contains(name);
+        let unknown =
+            path.uses.reply || path.uses.index || path.uses.names.iter().any(|name| is_own(name) && !is_var(name));
+        render_path(path, &self.context(input, None)).ok().filter(|_| !unknown)
+    }
+}
