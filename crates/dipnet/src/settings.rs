@@ -90,8 +90,8 @@ pub struct Settings {
     #[serde(deserialize_with = "forms::duration")]
     #[cfg_attr(feature = "cli", schemars(with = "Option<forms::Amount>"))]
     pub max_wait: Option<Duration>,
-    /// When to obey robots.txt and its Crawl-delay [default: links]
-    #[cfg_attr(feature = "cli", arg(long, value_name = "WHEN"))]
+    /// When to obey robots.txt and its Crawl-delay: for followed links, always, or never [default: links]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "WHEN", hide_possible_values = true))]
     pub robots: Option<Robots>,
     /// Let a URL from a public host's reply reach a loopback, private or link-local address
     #[cfg_attr(feature = "cli", arg(long, num_args = 0, default_missing_value = "true"))]
@@ -252,6 +252,11 @@ impl Settings {
 
     pub(crate) fn encoding(&self) -> Option<&'static Encoding> {
         encoding_named(self.charset.as_deref()?)
+    }
+
+    /// Reads a length of time as a flag takes it, such as `500ms` or `2s`.
+    pub fn parse_time(text: &str) -> Result<Duration, Error> {
+        units::duration(text).map_err(Error::Usage)
     }
 
     pub(crate) fn retries(&self) -> u32 {

@@ -1,0 +1,11 @@
+//! The real program, run against servers on loopback.
+
+mod concurrency;
+mod docs;
+mod founding;
+mod messages;
+mod new;
+mod reports;
+#[cfg(unix)]
+mod signals;
+mod support;
