@@ -57,6 +57,12 @@ Examples:
   dipnet crawl https://example.com/docs/ --markdown -o docs
   dipnet crawl https://example.com/ --depth 2 --exclude '/tag/' --field \"heading=css('h1').text\"")]
     Crawl(Crawl),
+    /// Run each step of a job on its first rows, and show what it gives; writes nothing
+    #[command(after_help = "\
+Examples:
+  dipnet try novel.toml
+  dipnet try novel.toml --var book=1")]
+    Try(Try),
     /// Show the counts and failures of the last or the running pass
     #[command(after_help = "\
 Examples:
@@ -182,6 +188,14 @@ pub struct Status {
     /// Print one JSON object, with every failure
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Try {
+    #[command(flatten)]
+    pub job: JobFile,
+    #[command(flatten, next_help_heading = "Settings")]
+    pub settings: Settings,
 }
 
 #[derive(Args)]

@@ -14,6 +14,7 @@ mod signals;
 mod status;
 mod summary;
 mod text;
+mod trial;
 
 use std::ffi::OsString;
 
@@ -45,6 +46,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Stop> {
         Command::Run(run) => Pass::job_file(run, voice)?.run(),
         Command::Crawl(crawl) => Pass::crawl(crawl, voice).run(),
         Command::Status(args) => status::show(&args),
+        Command::Try(args) => trial::show(args),
         Command::Demo(args) if args.serve => demo::serve(&args, voice),
         Command::Demo(args) => demo::run(&args.out, voice),
         Command::New(args) => new::start(args, voice),

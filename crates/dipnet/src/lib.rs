@@ -14,6 +14,7 @@ mod report;
 mod request;
 mod settings;
 mod suggest;
+mod trial;
 
 pub use client::{Client, Monitor, Pending, Request, Run, RunOptions, status};
 pub use error::Error;
@@ -25,3 +26,4 @@ pub use frontier::Again;
 pub use job::{Crawl, Fetch, Job, Step, Urls};
 pub use report::{Attempt, Cause, Counts, Event, Outcome, Progress, Status, StepProgress, Summary, Verdict, Written};
 pub use settings::{Rate, Robots, Settings};
+pub use trial::{StepTrial, Trial, TriedRequest, TriedRow};

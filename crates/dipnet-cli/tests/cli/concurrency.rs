@@ -94,6 +94,7 @@ fn connections_are_reused() {
 }
 
 #[test]
+#[expect(deprecated, reason = "ring is the provider that dipnet is built with")]
 fn a_certificate_is_trusted_only_when_named() {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = made.signing_key.serialize_der().try_into().unwrap();

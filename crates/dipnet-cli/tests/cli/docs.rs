@@ -87,7 +87,8 @@ fn the_tutorial_works_as_written() {
             "sh" if block.contains("--serve") => {}
             "sh" => {
                 folder.write("novel.toml", &job);
-                let ends = block.lines().map(|line| folder.run(line.strip_prefix("dipnet ").unwrap(), 0));
+                let status = block.contains("# exit status 1").into();
+let ends = block.lines().map(|line| folder.run(line.strip_prefix("dipnet ").unwrap(), status));
                 printed = ends.map(|ended| ended.out + &ended.err).collect();
             }
             _ => {

@@ -125,8 +125,8 @@ fn values_stay_data_in_urls_and_paths() {
 fn a_mistake_in_a_job_is_refused_before_any_request() {
     let site = Scripted::start(picture);
     for (line, words) in [
-        ("wehre = \"true\"", &["job.toml:5", "wehre", "`where`", "^"][..]),
-        ("each = \"jsno.rows\"", &["job.toml:5", "jsno", "`json`"]),
+        ("wehre = \"true\"", &["job.toml, line 5", "wehre", "`where`", "^"][..]),
+        ("each = \"jsno.rows\"", &["job.toml, line 5", "jsno", "`json`"]),
         ("from = \"nowhere\"", &["nowhere"]),
     ] {
         let folder = Folder::with_job(site.url(), &format!("[step.only]\nurl = \"{{{{ site }}}}/\"\n{line}"));

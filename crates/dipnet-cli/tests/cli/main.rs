@@ -9,3 +9,4 @@ mod reports;
 #[cfg(unix)]
 mod signals;
 mod support;
+mod trial;

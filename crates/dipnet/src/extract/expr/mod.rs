@@ -66,16 +66,18 @@ pub(crate) struct Expr {
     pub uses: Uses,
     /// Its key and line, for faults.
     pub site: Arc<str>,
+    /// Its text, which a trial takes apart.
+    pub written: Box<str>,
 }
 
 impl Expr {
     pub fn parse(text: &str, known: &Known, site: Arc<str>) -> Result<Self, Flaw> {
         let (node, uses) = lower::expression(text, known)?;
-        Ok(Self { node, uses, site })
+        Ok(Self { node, uses, site, written: text.into() })
     }
 
     pub fn constant(value: Value, site: Arc<str>) -> Self {
-        Self { node: Node::Const(value), uses: Uses::default(), site }
+        Self { node: Node::Const(value), uses: Uses::default(), site, written: "".into() }
     }
 
     pub fn as_constant(&self) -> Option<&Value> {
