@@ -20,6 +20,8 @@ const BODY_CLUTTER: &str = "nav, [role=navigation]";
 /// Scoring reads each node once for every ancestor, and is not tried where that comes to more than this.
 const MAX_SCORING_WORK: usize = 2_000_000;
 const MAX_SCORING_DEPTH: usize = 128;
+/// Its parser compares each attribute of an element with every other.
+const MAX_SCORING_ATTRIBUTES: usize = 256;
 /// In bytes, which evens out Chinese and English.
 const SHORTEST_ARTICLE: usize = 100;
 
@@ -57,6 +59,7 @@ impl Selection {
 
 fn is_affordable(tree: &Tree) -> bool {
     let work: usize = tree.nodes.iter().zip(0..).map(|(node, id): (_, Id)| (node.end - id) as usize).sum();
+    let is_crowded = |id: Id| tree.attributes(id).nth(MAX_SCORING_ATTRIBUTES).is_some();
     work <= MAX_SCORING_WORK
-        && (0..tree.nodes.len() as Id).all(|id| tree.ancestors(id).nth(MAX_SCORING_DEPTH).is_none())
+        && (0..tree.nodes.len() as Id).all(|id| tree.ancestors(id).nth(MAX_SCORING_DEPTH).is_none() && !is_crowded(id))
 }

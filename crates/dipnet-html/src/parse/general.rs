@@ -1,10 +1,10 @@
 //! Any page at all: our tokens go to html5ever's tree builder, with bounds on what hostile markup can cost there.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use html5ever::interface::TreeSink;
+use html5ever::interface::{Tracer, TreeSink};
 use html5ever::tendril::StrTendril;
 use html5ever::tokenizer::states::RawKind;
 use html5ever::tokenizer::{self as theirs, BufferQueue, TagKind, TokenSink, TokenSinkResult};
@@ -17,6 +17,7 @@ use super::draft::{Draft, Element};
 use super::entities::{self, Place};
 use super::tokenizer::{Tag, Token, Tokenizer};
 use crate::Error;
+use crate::name::{APPLET, MARQUEE, OBJECT, TEMPLATE};
 use crate::render::markup::write_attribute;
 use crate::tree::{Span, Tree, lower_case};
 
@@ -24,6 +25,11 @@ use crate::tree::{Span, Tree, lower_case};
 const DEPTH_CHECK_INTERVAL: usize = 32;
 /// How many attributes of a tag html5ever gets one by one.
 const SEPARATE_ATTRIBUTES: usize = 16;
+
+/// html5ever searches its whole list of formatting elements for each of their end tags. An `object` or the like that is
+/// never closed leaves a marker there for good, and the entries before it, so both are bounded.
+const MAX_EMBEDDINGS: usize = 20_000;
+const MAX_HELD: usize = 4096;
 
 struct Feeder<'a> {
     page: &'a str,
@@ -35,7 +41,7 @@ pub(super) fn parse(page: &str) -> Result<Tree, Error> {
     let feeder = Feeder::new(page);
     let (builder, mut tokens) = (&feeder.parser.sink, Tokenizer::new(page));
     let max_weight = page.len().saturating_mul(4).min(1 << 30) + (4 << 20);
-    let mut start_tags = 0;
+    let (mut start_tags, mut embeddings, mut held) = (0, 0, 0);
     loop {
         match tokens.next(|| builder.adjusted_current_node_present_but_not_in_html_namespace()) {
             Token::Text(span) => feeder.text(&entities::decode(&page[span.range()], Place::Text)),
@@ -47,19 +53,22 @@ pub(super) fn parse(page: &str) -> Result<Tree, Error> {
                 start_tags += 1;
                 if start_tags % DEPTH_CHECK_INTERVAL == 0 {
                     feeder.limit_depth();
+                    held = feeder.held_elements();
                 }
+                embeddings += usize::from(matches!(tag.name, APPLET | MARQUEE | OBJECT | TEMPLATE));
                 feeder.start_tag(&tag, &mut tokens);
             }
             Token::Nothing => {}
             Token::Finished => break,
         }
-        if builder.sink.weight.get() > max_weight {
-            return Err(Error::Limit(
-                "the page leaves so many formatting tags open that its tree would be over four times its size; \
-                 read it from `reply.text` with the `re` filter"
-                    .into(),
-            ));
-        }
+        let excess = if builder.sink.weight.get() > max_weight || held > MAX_HELD {
+            "leaves too many formatting tags open"
+        } else if embeddings > MAX_EMBEDDINGS {
+            "is malformed, and has too many `object`, `marquee` and `template` elements"
+        } else {
+            continue;
+        };
+        return Err(Error::Limit(format!("the page {excess}; read it from `reply.text` with the `re` filter")));
     }
     drop(feeder.send(theirs::EOFToken));
     Ok(feeder.parser.sink.sink.finish())
@@ -137,6 +146,20 @@ impl<'a> Feeder<'a> {
 
     fn end_tag(&self, name: LocalName) {
         drop(self.send(theirs::TagToken(end_tag(name))));
+    }
+
+    /// How many elements html5ever has open or remembers.
+    fn held_elements(&self) -> usize {
+        struct Counter(Cell<usize>);
+        impl Tracer for Counter {
+            type Handle = Rc<Element>;
+            fn trace_handle(&self, _: &Rc<Element>) {
+                self.0.update(|count| count + 1);
+            }
+        }
+        let counter = Counter(Cell::new(0));
+        self.parser.sink.trace_handles(&counter);
+        counter.0.get()
     }
 
     /// Closes the inner half of the open elements if there are too many: html5ever walks them for most tags.

@@ -181,6 +181,12 @@ fn deep_nesting_is_flattened_and_loses_nothing() {
 #[test]
 fn a_page_that_multiplies_its_elements_is_refused() {
     let open: String = (0..100).map(|number| format!("<b title={number:0>1000}>")).collect();
-    let error = html(&format!("<p>{open}{}", "<p>x".repeat(10_000))).err().unwrap();
-    assert!(error.to_string().contains("formatting tags"), "{error}");
+    for (page, cause) in [
+        (format!("<p>{open}{}", "<p>x".repeat(10_000)), "formatting tags"),
+        (format!("<table>x{}", "<td><b><object></td>".repeat(5_000)), "formatting tags"),
+        (format!("<table>x{}", "<td><object></td>".repeat(20_001)), "`object`"),
+    ] {
+        let error = html(&page).err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
 }

@@ -158,6 +158,9 @@ impl Builder<'_> {
 
     /// The "adoption agency", as far as it moves no node.
     pub(super) fn close_formatting(&mut self, name: Name) -> Step {
+        if self.formatting.len() > MAX_DEPTH {
+            return Err(Unusual);
+        }
         if self.top.is(name) && !self.formatting.iter().rev().any(|&id| id == self.top.id) {
             self.pop();
             return Ok(());
