@@ -1,5 +1,7 @@
 //! The real program, run against servers on loopback.
 
+#[cfg(unix)]
+mod browser;
 mod concurrency;
 mod docs;
 mod founding;

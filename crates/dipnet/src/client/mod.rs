@@ -1,6 +1,7 @@
 //! The library's verbs.
 
 pub(crate) mod net;
+pub(crate) mod render;
 mod request;
 mod run;
 
@@ -125,7 +126,11 @@ impl Client {
     /// Checks a job, opens its state and starts it. The job's `[settings]` fill in what the client's leave unset.
     pub fn start(&self, job: &Job, options: RunOptions) -> Result<Run, Error> {
         let net = self.net_for(job)?;
-        Run::start(Engine::open(job.compile(&net.settings)?, net, options)?)
+        let plan = job.compile(&net.settings)?;
+        if plan.steps.iter().any(|step| step.render.is_some()) {
+            net.check_browser()?;
+        }
+        Run::start(Engine::open(plan, net, options)?)
     }
 
     pub(crate) fn net_for(&self, job: &Job) -> Result<Arc<Net>, Error> {

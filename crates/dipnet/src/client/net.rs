@@ -8,6 +8,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::render::Rendering;
 use crate::fault::Fault;
 use crate::host::{Errand, HostKey, Hosts, Ticket, Turn};
 use crate::http::{How, Transport, socket_budget};
@@ -112,9 +113,13 @@ impl<F: FnOnce(Result<Reply, Fault>) + Send + 'static> Errand for Caller<F> {
         let Self { net, call, reply, .. } = self;
         Box::pin(async move {
             let how = How { may_follow: Some(&|url| turn.robots_allow(url)), ..How::default() };
-            let response = net.transport.send(&call.request, &how).await?;
+            let mut response = net.transport.send(&call.request, &how).await?;
             turn.saw(&response.head);
             let charset = call.charset.or_else(|| net.settings.encoding());
+            if let Some(render) = &call.render {
+                let rendering = Rendering { request: &call.request, render, charset, how: &how };
+                response = Box::pin(net.render(response, rendering, turn)).await?;
+            }
             *reply = Some(Reply::new(response.head, response.body.bytes().await?, charset));
             Ok(())
         })

@@ -17,6 +17,7 @@ use super::task::Kind;
 use super::{Trouble, cache, links};
 use crate::extract::follow::normalise;
 use crate::extract::sitemap;
+use crate::client::render::Rendering;
 use crate::fault::{Fault, Retry};
 use crate::host::{self, HostKey, Turn};
 use crate::http::{How, Response};
@@ -144,7 +145,15 @@ pub(super) async fn send(
         *refusal.lock() = refused.map(|(kind, why)| Ending::Skipped(kind, format!("redirects to {url}, {why}")));
         refused.is_none()
     };
-    let sent = pass.net.transport.send(request, &How { file: step.keeps_bytes, may_follow: Some(&may_follow) }).await;
+    let how = How { file: step.keeps_bytes, may_follow: Some(&may_follow) };
+    let mut sent = pass.net.transport.send(request, &how).await;
+    if let Some(render) = step.render.as_ref().filter(|_| !matches!(task.kind, Kind::Index))
+        && let Ok(page) = sent
+    {
+        turn.saw(&page.head);
+        let rendering = Rendering { request, render, charset: step.charset, how: &how };
+        sent = Box::pin(pass.net.render(page, rendering, turn)).await;
+    }
     work.aliases = aliases.into_inner();
     let response = match refusal.into_inner() {
         Some(skipped) => return Ok(Err(skipped)),

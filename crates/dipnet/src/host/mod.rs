@@ -4,6 +4,8 @@
 //! [`worker`] carries its decisions out on tasks. [`robots`] stands before both.
 
 mod key;
+#[cfg(feature = "browser")]
+mod load;
 mod outage;
 mod pace;
 mod queue;

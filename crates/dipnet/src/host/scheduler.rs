@@ -65,6 +65,8 @@ type TimerKey = (u64, u64);
 pub(super) struct Scheduler<J> {
     limits: Limits,
     running: usize,
+    /// Of those, the pages that are being rendered.
+    lingering: usize,
     seats: Vec<Seat<J>>,
     index: HashMap<HostKey, usize>,
     /// The seat last submitted to, which is nearly always the next one too.
@@ -85,6 +87,7 @@ impl<J: Job> Scheduler<J> {
         Self {
             limits,
             running: 0,
+            lingering: 0,
             seats: Vec::new(),
             index: HashMap::default(),
             latest: usize::MAX,
@@ -98,7 +101,7 @@ impl<J: Job> Scheduler<J> {
     }
 
     pub fn idle_slots(&self) -> usize {
-        self.limits.slots - self.running
+        self.limits.slots.saturating_sub(self.running)
     }
 
     pub fn submit(&mut self, now: Seconds, key: &HostKey, entry: Entry<J>) {
@@ -190,6 +193,39 @@ impl<J: Job> Scheduler<J> {
         self.running -= 1;
         self.seats[at].host.running -= 1;
         self.review(now, at);
+    }
+
+    /// Notes that a slot on a host has begun, or ceased, to linger.
+    pub fn linger(&mut self, at: usize, begins: bool) {
+        for count in [&mut self.lingering, &mut self.seats[at].host.lingering] {
+            *count = if begins { *count + 1 } else { *count - 1 };
+        }
+    }
+
+    /// Holds a host's queue back for a page's load, until [`Scheduler::end_await`]. Gives the host's seat.
+    pub fn await_load(&mut self, now: Seconds, key: &HostKey) -> usize {
+        let at = self.index.get(key).copied().unwrap_or_else(|| self.seat(now, key));
+        self.seats[at].host.awaited += 1;
+        self.review(now, at);
+        at
+    }
+
+    pub fn end_await(&mut self, now: Seconds, at: usize) {
+        self.seats[at].host.awaited -= 1;
+        self.review(now, at);
+    }
+
+    /// Takes a slot for a load, or gives the wait for one; infinity if a request must end first.
+    pub fn start_load(&mut self, now: Seconds, at: usize) -> Result<(), Seconds> {
+        let host = &mut self.seats[at].host;
+        let full = self.running - self.lingering >= self.limits.slots;
+        let opens = if full { Seconds::INFINITY } else { host.opens_beside(host.running - host.lingering) };
+        if opens > now {
+            return Err(opens - now);
+        }
+        self.running += 1;
+        host.send(now, &Terms { priority: u16::MAX, ..Terms::default() }, &self.limits);
+        Ok(())
     }
 
     /// When [`Scheduler::wake`] next has something to do.

@@ -27,6 +27,10 @@ pub(super) struct Host<J> {
     pub key: HostKey,
     pub queue: Queue<J>,
     pub running: usize,
+    /// Of those, the pages that are being rendered.
+    pub lingering: usize,
+    /// The loads of rendered pages that wait for a turn.
+    pub awaited: usize,
     /// Requests that are waiting out a backoff.
     pub resting: usize,
     /// The turns of `--rate`. A rate shared with other processes would take its turns from them here.
@@ -49,6 +53,8 @@ impl<J> Host<J> {
             key,
             queue: Queue::new(),
             running: 0,
+            lingering: 0,
+            awaited: 0,
             resting: 0,
             rate: Spacing::default(),
             pace: Pace::new(limits.per_host),
@@ -62,13 +68,18 @@ impl<J> Host<J> {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.running == 0 && self.resting == 0 && self.queue.is_empty()
+        self.running == 0 && self.awaited == 0 && self.resting == 0 && self.queue.is_empty()
     }
 
     /// When the host may be sent another request; infinity if one must end first.
     pub fn opens(&self) -> Seconds {
+        if self.awaited > 0 { Seconds::INFINITY } else { self.opens_beside(self.running) }
+    }
+
+    /// When a request may join `in_flight` others.
+    pub fn opens_beside(&self, in_flight: usize) -> Seconds {
         let probe = self.outage.as_ref().and_then(Outage::next_probe);
-        if self.running >= if probe.is_some() { 1 } else { self.pace.window.size() } {
+        if in_flight >= if probe.is_some() { 1 } else { self.pace.window.size() } {
             return Seconds::INFINITY;
         }
         self.rate.due().max(self.paused_until()).max(probe.unwrap_or(0.0))

@@ -28,7 +28,7 @@ const ERRANDS_BETWEEN_YIELDS: u32 = 32;
 /// Keeps an absurd rate or wait within what a timer can be set to.
 const LONGEST_SLEEP: Seconds = 86_400.0;
 
-struct Work {
+pub(super) struct Work {
     errand: Box<dyn Errand>,
     cancel: CancellationToken,
     obeys_robots: bool,
@@ -40,8 +40,8 @@ impl Job for Work {
     }
 }
 
-struct State {
-    scheduler: Scheduler<Work>,
+pub(super) struct State {
+    pub scheduler: Scheduler<Work>,
     /// What the timer task is sleeping until, if there is one.
     alarm: Option<Seconds>,
 }
@@ -66,7 +66,7 @@ impl Shared {
     }
 
     /// The clock is read under the lock, so that the scheduler never sees time run backwards.
-    fn lock(&self) -> (MutexGuard<'_, State>, Seconds) {
+    pub fn lock(&self) -> (MutexGuard<'_, State>, Seconds) {
         let state = self.state.lock();
         (state, self.now())
     }
@@ -105,7 +105,7 @@ impl Shared {
     }
 
     /// Starts whatever may start, and unlocks. No errand's code runs under the lock, nor on the caller's stack.
-    fn dispatch(self: &Arc<Self>, mut state: MutexGuard<'_, State>, now: Seconds) {
+    pub fn dispatch(self: &Arc<Self>, mut state: MutexGuard<'_, State>, now: Seconds) {
         let started: Vec<_> = std::iter::from_fn(|| state.scheduler.next(now)).collect();
         let dismissed = std::mem::take(&mut state.scheduler.dismissed);
         let (alarm, timer) = (state.alarm, state.scheduler.next_timer());
@@ -216,8 +216,8 @@ pub(super) fn finish(errand: Box<dyn Errand>, result: Result<(), Fault>, attempt
 
 /// An errand's line to its host during one attempt.
 pub(crate) struct Turn {
-    shared: Arc<Shared>,
-    host: usize,
+    pub(super) shared: Arc<Shared>,
+    pub(super) host: usize,
     terms: Terms,
     obeys_robots: bool,
     notes: Mutex<Notes>,
@@ -254,8 +254,8 @@ impl Turn {
 
 /// An extra slot on a host, freed when dropped.
 pub(crate) struct Slot {
-    shared: Arc<Shared>,
-    host: usize,
+    pub(super) shared: Arc<Shared>,
+    pub(super) host: usize,
 }
 
 impl Drop for Slot {

@@ -13,7 +13,7 @@ use super::{http1, http2};
 use crate::fault::{Fault, FaultKind, Retry};
 use crate::request::Head;
 
-const MAX_IN_MEMORY: u64 = 64 << 20;
+pub(super) const MAX_IN_MEMORY: u64 = 64 << 20;
 const MAX_UNDECLARED_FILE: u64 = 4 << 30;
 
 /// A body that nobody wants is read only if that is cheaper than a new connection.
@@ -116,6 +116,12 @@ impl Body {
         }
         let decoder = if wire.source.is_some() { Decoder::for_headers(&head.headers) } else { None };
         Self { wire, peeked: None, decoder, clock, file, max_size }
+    }
+
+    #[cfg(feature = "browser")]
+    pub(super) fn in_memory(bytes: Bytes, clock: Clock) -> Self {
+        let wire = Wire { source: None, length: Some(bytes.len() as u64), framed: true, received: 0 };
+        Self { wire, peeked: Some(bytes), decoder: None, clock, file: false, max_size: None }
     }
 
     /// Refuses a body whose declared length is already too much.

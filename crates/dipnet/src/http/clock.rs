@@ -104,6 +104,11 @@ impl Clock {
         tokio::time::timeout_at(due, step).await.map_err(|_| self.expired(due, whom).retry(Retry::Unsent))
     }
 
+    #[cfg(feature = "browser")]
+    pub async fn within_deadline<T>(self, work: impl Future<Output = T>) -> Result<T, Fault> {
+        tokio::time::timeout_at(self.deadline(), work).await.map_err(|_| self.overdue())
+    }
+
     /// Waits for something of our own, such as a free socket. The wait counts against no limit.
     pub async fn queue<T>(&mut self, turn: impl Future<Output = T>) -> T {
         let start = Instant::now();

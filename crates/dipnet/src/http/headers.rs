@@ -35,6 +35,18 @@ impl Defaults {
         Ok(Self(headers))
     }
 
+    /// Whether the browser's value for a header gives way to ours.
+    #[cfg(feature = "browser")]
+    pub fn overrides(&self, name: &HeaderName) -> bool {
+        ![header::ACCEPT, header::AUTHORIZATION, header::CONTENT_TYPE, header::COOKIE].contains(name)
+            && self.0.iter().any(|(other, _)| name == other)
+    }
+
+    #[cfg(feature = "browser")]
+    pub fn cookies(&self) -> impl Iterator<Item = &HeaderValue> {
+        self.0.iter().filter(|(name, _)| name == header::COOKIE).map(|(_, value)| value)
+    }
+
     /// `relay` is the proxy that will read these headers, if one will.
     pub fn for_hop(&self, hop: &Hop<'_>, host: &HeaderValue, jar: &Jar, relay: Option<&Proxy>) -> HeaderMap {
         let own = &hop.request.headers;
@@ -72,7 +84,7 @@ impl Defaults {
         fill(header::AUTHORIZATION, basic_auth(&hop.url));
         fill(header::REFERER, hop.request.referer.as_deref().and_then(|page| referer(page, &hop.url)));
         fill(header::PROXY_AUTHORIZATION, relay.and_then(|proxy| proxy.authorization.clone()));
-        jar.add_header(&hop.url, &mut headers, own.contains_key(header::COOKIE));
+        jar.add_header(hop.uses_jar.then_some(&hop.url), &mut headers, own.contains_key(header::COOKIE));
         headers
     }
 }

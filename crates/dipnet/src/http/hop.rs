@@ -24,7 +24,9 @@ pub(super) struct Hop<'a> {
     pub guarded: bool,
     /// No redirect has left the first origin, so credentials may go along.
     pub at_home: bool,
-    redirects: u8,
+    /// False for the browser's requests, which bring their own cookies.
+    pub uses_jar: bool,
+    pub redirects: u8,
 }
 
 impl<'a> Hop<'a> {
@@ -33,7 +35,15 @@ impl<'a> Hop<'a> {
         if !is_web(url) {
             return Err(Fault::new(FaultKind::Url, format!("only http and https are fetched, not {}", url.scheme())));
         }
-        Ok(Self { request, url: url.clone(), method: method.clone(), guarded: *guarded, at_home: true, redirects: 0 })
+        Ok(Self {
+            request,
+            url: url.clone(),
+            method: method.clone(),
+            guarded: *guarded,
+            at_home: true,
+            uses_jar: true,
+            redirects: 0,
+        })
     }
 
     /// A redirect that changes the method also drops the body.
@@ -76,13 +86,8 @@ impl<'a> Hop<'a> {
         if how.may_follow.is_some_and(|may_follow| !may_follow(&next)) {
             return Err(refuse(format!("redirected out of scope, to {}", shown(&next))));
         }
-        if !same_origin(&next, &self.url) {
-            self.at_home = false;
-        } else if next.username().is_empty() && next.password().is_none() {
-            // Neither fails on a URL with a host.
-            let _ = next.set_username(self.url.username());
-            let _ = next.set_password(self.url.password());
-        }
+        self.at_home &= same_origin(&next, &self.url);
+        inherit_login(&mut next, &self.url);
         if matches!((head.status, &self.method), (301 | 302, &Method::POST))
             || (head.status == 303 && self.method != Method::HEAD)
         {
@@ -95,19 +100,34 @@ impl<'a> Hop<'a> {
     }
 
     /// Restates a hop's fault for the whole attempt: once a redirect has come, the server has seen the request.
-    pub fn blame(&self, mut fault: Fault) -> Fault {
+    pub fn blame(&self, fault: Fault) -> Fault {
         if self.redirects == 0 {
             return fault;
         }
-        fault.retry = match fault.retry {
-            Retry::Unsent | Retry::Stale => Retry::Passing,
-            Retry::Pushback(_) if !self.request.method.is_idempotent() => Retry::Passing,
-            retry => retry,
-        };
+        let mut fault = self.request.once_answered(fault);
         if !self.at_home && fault.kind != FaultKind::Redirect {
             fault.message += &format!(" (after a redirect to {})", authority(&self.url));
         }
         fault
+    }
+}
+
+impl Outgoing {
+    /// Restates a fault that came after the server had answered this request, and so may have acted on it.
+    pub(super) fn once_answered(&self, fault: Fault) -> Fault {
+        match fault.retry {
+            Retry::Unsent | Retry::Stale => fault.retry(Retry::Passing),
+            Retry::Pushback(_) if !self.method.is_idempotent() => fault.retry(Retry::Passing),
+            _ => fault,
+        }
+    }
+}
+
+/// Gives `url` the user name and password of `from`, if it is on the same origin and has none of its own.
+pub(super) fn inherit_login(url: &mut Url, from: &Url) {
+    if same_origin(url, from) && url.username().is_empty() && url.password().is_none() {
+        // Neither fails on a URL with a host.
+        let _ = (url.set_username(from.username()), url.set_password(from.password()));
     }
 }
 
@@ -125,7 +145,7 @@ pub(super) fn same_origin(one: &Url, other: &Url) -> bool {
 }
 
 /// A URL for messages, less the parts that may hold secrets.
-fn shown(url: &Url) -> String {
+pub(super) fn shown(url: &Url) -> String {
     format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
 }
 

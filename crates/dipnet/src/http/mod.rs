@@ -2,6 +2,8 @@
 
 mod bell;
 mod body;
+#[cfg(feature = "browser")]
+mod browser;
 mod clock;
 mod coding;
 mod cookies;
@@ -29,6 +31,8 @@ use url::Url;
 
 pub(crate) use self::body::Body;
 use self::body::Wire;
+#[cfg(feature = "browser")]
+pub(crate) use self::browser::{Turns, Visit};
 use self::clock::Clock;
 pub(crate) use self::cookies::Jar;
 use self::dial::{Dialer, Network, System};
@@ -55,6 +59,8 @@ pub(crate) struct Transport {
     limits: clock::Limits,
     max_size: Option<u64>,
     allow_private: bool,
+    #[cfg(feature = "browser")]
+    browser: browser::Browser,
 }
 
 /// What the caller means to do with a reply.
@@ -89,6 +95,8 @@ impl Transport {
             limits: clock::Limits::new(settings),
             max_size: settings.max_size,
             allow_private: settings.allow_private.unwrap_or(false),
+            #[cfg(feature = "browser")]
+            browser: browser::Browser::new(settings),
         })
     }
 
@@ -148,7 +156,9 @@ impl Transport {
             };
             match answer {
                 Ok((reply, wire)) => {
-                    self.jar.store(&hop.url, &reply.headers);
+                    if hop.uses_jar {
+                        self.jar.store(&hop.url, &reply.headers);
+                    }
                     let (url, status) = (hop.url.clone(), reply.status.as_u16());
                     return Ok((Head { url, status, headers: reply.headers, public: public || hop.guarded }, wire));
                 }

@@ -73,12 +73,17 @@ impl Jar {
 
     /// What servers have set or removed since `cursor`, which starts at 0 and is moved on.
     pub fn changes_since(&self, cursor: &mut u64) -> Vec<Change> {
+        self.writes_since(cursor, false)
+    }
+
+    /// With `all`, also what was read from a file or restored.
+    pub(super) fn writes_since(&self, cursor: &mut u64, all: bool) -> Vec<Change> {
         if self.last_change.load(Ordering::Acquire) <= *cursor {
             return Vec::new();
         }
         let store = self.store.read();
         let writes = store.writes.range(std::mem::replace(cursor, store.count) + 1..);
-        writes.filter(|(_, (_, reported))| *reported).map(|(_, (change, _))| change.clone()).collect()
+        writes.filter(|(_, (_, reported))| all || *reported).map(|(_, (change, _))| change.clone()).collect()
     }
 
     /// Restores what [`changes_since`](Self::changes_since) gave. These are not reported as changes.
@@ -107,20 +112,29 @@ impl Jar {
         self.last_change.store(store.count, Ordering::Release);
     }
 
-    /// Adds the cookies for `url` to any `Cookie` header. Where both hold a name, `header_wins` says which is sent.
-    pub(super) fn add_header(&self, url: &Url, headers: &mut HeaderMap, header_wins: bool) {
+    /// Joins any `Cookie` headers and the cookies for `url` into one. Where both hold a name, `header_wins` says which
+    /// is sent.
+    pub(super) fn add_header(&self, url: Option<&Url>, headers: &mut HeaderMap, header_wins: bool) {
         let used = self.used.load(Ordering::Acquire);
         if !used && headers.get_all(COOKIE).iter().nth(1).is_none() {
             return;
         }
-        let given: Vec<_> = headers.get_all(COOKIE).iter().map(|value| decode_latin1(value.as_bytes())).collect();
-        let given =
-            given.iter().flat_map(|value| value.split(';')).map(str::trim_ascii).filter(|pair| !pair.is_empty());
-        let mut given: Vec<_> = given.map(|pair| pair.split_once('=').unwrap_or(("", pair))).collect();
+        let lines: Vec<_> = headers.get_all(COOKIE).iter().map(|value| decode_latin1(value.as_bytes())).collect();
+        let mut given = Vec::new();
+        for line in &lines {
+            let pairs = line.split(';').map(str::trim_ascii).filter(|pair| !pair.is_empty());
+            let mut pairs = pairs.map(|pair| pair.split_once('=').unwrap_or(("", pair))).collect();
+            give_way(&mut pairs, &given);
+            given.append(&mut pairs);
+        }
         let store = self.store.read();
-        let mut kept: Vec<_> = store.matching(url).into_iter().map(|cookie| (&*cookie.name, &*cookie.value)).collect();
-        let (winners, losers) = if header_wins { (&given, &mut kept) } else { (&kept, &mut given) };
-        losers.retain(|(name, _)| winners.iter().all(|(other, _)| name != other));
+        let mut kept: Vec<_> =
+            url.into_iter().flat_map(|url| store.matching(url)).map(|cookie| (&*cookie.name, &*cookie.value)).collect();
+        if header_wins {
+            give_way(&mut kept, &given)
+        } else {
+            give_way(&mut given, &kept)
+        }
 
         let mut line = Vec::new();
         for (name, value) in given.into_iter().chain(kept) {
@@ -198,6 +212,11 @@ impl Store {
         }
         self.writes.insert(self.count, (change, report));
     }
+}
+
+/// Drops the pairs whose name is among `winners`.
+fn give_way(pairs: &mut Vec<(&str, &str)>, winners: &[(&str, &str)]) {
+    pairs.retain(|(name, _)| winners.iter().all(|(other, _)| name != other));
 }
 
 fn now() -> i64 {

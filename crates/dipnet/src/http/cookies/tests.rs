@@ -7,7 +7,7 @@ fn set(jar: &Jar, url: &str, header: impl AsRef<[u8]>) {
 
 fn merged(jar: &Jar, url: &str, given: &[&'static str], header_wins: bool) -> String {
     let mut headers = HeaderMap::from_iter(given.iter().map(|value| (COOKIE, HeaderValue::from_static(value))));
-    jar.add_header(&url.parse().unwrap(), &mut headers, header_wins);
+    jar.add_header(Some(&url.parse().unwrap()), &mut headers, header_wins);
     headers.get(COOKIE).map_or(String::new(), |value| String::from_utf8_lossy(value.as_bytes()).into_owned())
 }
 
@@ -56,7 +56,7 @@ fn a_cookie_goes_where_a_browser_would_send_it() {
 #[test]
 fn the_jar_merges_with_a_cookie_header() {
     let (jar, url) = (Jar::default(), "http://a.test/in/x");
-    assert_eq!(merged(&jar, url, &["a=1", "b=2"], false), "a=1; b=2");
+    assert_eq!(merged(&jar, url, &["a=1", "b=2; a=3"], false), "a=1; b=2");
     set(&jar, url, "sid=new; Path=/");
     set(&jar, url, "deep=1");
     assert_eq!(merged(&jar, url, &["sid=old; a=1"], false), "a=1; deep=1; sid=new");
