@@ -101,7 +101,7 @@ impl Pass {
         // Only now, so that a job which is refused costs no earlier report.
         reports.iter_mut().try_for_each(Report::begin)?;
 
-        let display = Display::new(run.monitor(), self.voice);
+        let display = Display::new(run.monitor(), self.voice, self.lines.is_some());
         let mut audience = Audience { voice: self.voice, lines: self.lines, reports, warned: HashSet::new(), display };
         let mut summary = block_on(audience.attend(run))??;
         let Audience { lines, reports, warned, display, .. } = audience;

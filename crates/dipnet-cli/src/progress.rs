@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use console::{Term, measure_text_width, style};
 use dipnet::{Monitor, Progress, StepProgress};
-use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::HumanCount;
 
 use crate::args::Voice;
 use crate::text;
@@ -22,20 +23,40 @@ const HOSTS_SHOWN: usize = 3;
 pub struct Display(Option<Live>);
 
 struct Live {
-    area: ProgressBar,
+    area: Arc<Area>,
     stop: mpsc::Sender<()>,
     painter: JoinHandle<()>,
 }
 
+/// The last lines of the terminal.
+///
+/// The cursor rests on an empty line below them. indicatif leaves it in the last column, where the `^C` that the
+/// terminal echoes starts a new line, and part of the display is then never erased.
+struct Area {
+    term: Term,
+    frame: Mutex<String>,
+}
+
+impl Area {
+    /// Erases the frame, and draws it as `change` leaves it. A terminal that has gone is no reason to stop.
+    fn redraw<T>(&self, change: impl FnOnce(&mut String) -> T) -> T {
+        let mut frame = self.frame.lock().unwrap_or_else(PoisonError::into_inner);
+        if !frame.is_empty() {
+            let _ = self.term.clear_line().and_then(|()| self.term.clear_last_lines(frame.lines().count()));
+        }
+        let result = change(&mut frame);
+        let _ = frame.lines().try_for_each(|line| self.term.write_line(line)).and_then(|()| self.term.flush());
+        result
+    }
+}
+
 impl Display {
-    pub fn new(run: Monitor, voice: Voice) -> Self {
-        if voice.quiet || !io::stderr().is_terminal() || console::is_dumb() {
+    pub fn new(run: Monitor, voice: Voice, prints_data: bool) -> Self {
+        // The next program in a pipeline may print to the same terminal, and redrawing would erase its lines.
+        if voice.quiet || (prints_data && output_is_piped()) || !io::stderr().is_terminal() || console::is_dumb() {
             return Self(None);
         }
-        // indicatif's own choice of target would also hide progress under NO_COLOR.
-        let target = ProgressDrawTarget::term_like(Box::new(Term::buffered_stderr()));
-        let layout = ProgressStyle::with_template("{msg}").expect("the template is valid");
-        let area = ProgressBar::with_draw_target(None, target).with_style(layout);
+        let area = Arc::new(Area { term: Term::buffered_stderr(), frame: Mutex::default() });
         let (stop, stopped) = mpsc::channel();
         let canvas = area.clone();
         let painter = thread::Builder::new().name("progress".into()).spawn(move || {
@@ -43,7 +64,8 @@ impl Display {
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 let now = run.progress();
                 let (rows, columns) = Term::stderr().size();
-                canvas.set_message(frame(&now, &recent[0], columns.into(), rows.into()));
+                let next = frame(&now, &recent[0], columns.into(), rows.into());
+                canvas.redraw(|frame| *frame = next);
                 recent.push_back(now);
                 if recent.len() > TICKS_AVERAGED {
                     recent.pop_front();
@@ -56,7 +78,10 @@ impl Display {
     /// Lets `print` write lines above the display.
     pub fn above<T>(&self, print: impl FnOnce() -> T) -> T {
         match &self.0 {
-            Some(live) => live.area.suspend(print),
+            Some(live) => live.area.redraw(|_| {
+                let _ = live.area.term.flush();
+                print()
+            }),
             None => print(),
         }
     }
@@ -67,12 +92,20 @@ impl Display {
     }
 }
 
+fn output_is_piped() -> bool {
+    #[cfg(unix)]
+    return std::fs::metadata("/dev/stdout")
+        .is_ok_and(|output| std::os::unix::fs::FileTypeExt::is_fifo(&output.file_type()));
+    #[cfg(not(unix))]
+    return !io::stdout().is_terminal();
+}
+
 impl Drop for Display {
     fn drop(&mut self) {
         if let Some(Live { area, stop, painter }) = self.0.take() {
             drop(stop);
             let _ = painter.join();
-            area.finish_and_clear();
+            area.redraw(String::clear);
         }
     }
 }

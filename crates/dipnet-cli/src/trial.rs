@@ -36,7 +36,9 @@ fn describe(step: &StepTrial, width: usize) -> Vec<String> {
     let rows: Vec<_> = step.requests.iter().flat_map(|request| &request.rows).collect();
     lines
         .extend(table(&rows, width.saturating_sub(INDENT.len() + 1)).into_iter().map(|line| format!("{INDENT}{line}")));
-    for (label, path) in rows.iter().flat_map(|row| &row.paths).chain(&step.paths) {
+    let mut paths: Vec<_> = rows.iter().flat_map(|row| &row.paths).chain(&step.paths).collect();
+    paths.sort_by_key(|(label, _)| *label != "save");
+    for (label, path) in paths {
         let line = format!("  {label:7} {}", inert(path));
         if !lines.contains(&line) {
             lines.push(line);

@@ -88,7 +88,7 @@ fn the_tutorial_works_as_written() {
             "sh" => {
                 folder.write("novel.toml", &job);
                 let status = block.contains("# exit status 1").into();
-let ends = block.lines().map(|line| folder.run(line.strip_prefix("dipnet ").unwrap(), status));
+                let ends = block.lines().map(|line| folder.run(line.strip_prefix("dipnet ").unwrap(), status));
                 printed = ends.map(|ended| ended.out + &ended.err).collect();
             }
             _ => {

@@ -9,7 +9,7 @@ use crate::support::*;
 fn the_summary_tells_of_gaps_kept_files_and_what_to_do() {
     let site = Scripted::start(|request| match (request.path.as_str(), request.attempt) {
         ("/", 1) => Answer::json(json!(["one", "two"])),
-        ("/", _) => Answer::json(json!(["one", "two", "late"])),
+        ("/", _) => Answer::json(json!(["two", "one", "late"])),
         ("/late", 1) => Answer::status(403),
         (path, _) => Answer::ok(path),
     });
@@ -37,7 +37,7 @@ fn the_summary_tells_of_gaps_kept_files_and_what_to_do() {
     for (flag, requests) in [("--retry-failed", 1), ("--fresh", 4)] {
         site.clear_log();
         assert_eq!(folder.run(&format!("run job.toml -o out -q {flag}"), 0).err, "");
-        assert_eq!((site.log().len(), folder.read("out/all.txt").as_str()), (requests, "/one/two/late"));
+        assert_eq!((site.log().len(), folder.read("out/all.txt").as_str()), (requests, "/two/one/late"));
     }
 }
 
