@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import dipnet
 import pytest
 import uvloop
 from conftest import Server
+
+import dipnet
 
 Scenario = Callable[[dipnet.Client, Server], Awaitable[None]]
 

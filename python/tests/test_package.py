@@ -8,8 +8,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-import dipnet
 import pytest
+
+import dipnet
 from dipnet._options import Settings
 
 ROOT = Path(__file__).parents[2]

@@ -9,9 +9,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import dipnet
 import pytest
 from conftest import Server
+
+import dipnet
 
 
 def python(code: str, folder: Path) -> subprocess.Popen[str]:

@@ -32,6 +32,13 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+        #[cfg(unix)]
+        crate::process::count_forks();
+        Ok(())
+    }
+
     /// Runs the `dipnet` command, and returns its exit status.
     #[pyfunction]
     fn main(py: Python<'_>, args: Vec<OsString>) -> i32 {

@@ -52,10 +52,6 @@ impl Row {
         self.fields.as_deref().map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.fields().len()
-    }
-
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (&Arc<str>, &Value)> + ExactSizeIterator {
         self.fields().iter().map(|(name, value)| (name, value))
     }
