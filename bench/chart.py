@@ -47,7 +47,7 @@ def panel(race: Race, top: int) -> Iterator[str]:
         y, length = top + row * ROW, LONGEST_BAR * result["seconds"] / slowest
         style, label = "peer", f"{result['seconds']:.2f} s"
         if result["name"] == "dipnet":
-            style, label = "ours", f"{label}, {best_peer / result['seconds']:.1f}x the best peer"
+            style, label = "ours", f"{label}, {best_peer / result['seconds']:.1f}x as fast"
         yield text(MARGIN, y, style, result["name"])
         yield f'<rect x="{BARS_START}" y="{y - 13}" width="{length:.1f}" height="17" rx="2" class="{style}"/>'
         yield text(BARS_START + length + 6, y, style, label)
@@ -59,7 +59,14 @@ def draw(figures: Figures) -> str:
     for race in figures["workloads"]:
         shapes += panel(race, top)
         top += ROW * (len(race["results"]) + 1) + 14
-    shapes.append(text(MARGIN, top - 6, "note", f"Median time, start-up included. Loopback, {figures['machine']}."))
+    shapes.append(
+        text(
+            MARGIN,
+            top - 6,
+            "note",
+            f"Median time with start-up; ratios are to the best peer. Loopback, {figures['machine']}.",
+        )
+    )
     size = f'width="{WIDTH}" height="{top + 10}"'
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {WIDTH} {top + 10}" role="img">',

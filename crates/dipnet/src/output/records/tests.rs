@@ -53,7 +53,7 @@ fn select(rows: &[&str]) -> (Vec<String>, Vec<Vec<Value>>) {
     let dir = tempdir().unwrap();
     let database = rusqlite::Connection::open(written(&dir, "r.sqlite", None, rows).unwrap()).unwrap();
     let mut query = database.prepare("SELECT * FROM rows").unwrap();
-    let names: Vec<String> = query.column_names().into_iter().map(String::from).collect();
+    let names: Vec<String> = query.column_names().map(String::from).collect();
     let values = query.query_map([], |row| (0..names.len()).map(|n| row.get(n)).collect()).unwrap();
     let values = values.map(Result::unwrap).collect();
     (names, values)
