@@ -85,6 +85,7 @@ impl Search<'_> {
             let itself = (alternative.target != Target::Element).then_some(context);
             let mut try_element = |id: Id| {
                 if tree.node(id).is_element()
+                    && budget.spend(1)
                     && matches_selector(selector, 0, None, Element { tree, budget, id }, &mut matching)
                 {
                     collect(tree, id, &alternative.target, &mut texts_taken, found);

@@ -110,7 +110,8 @@ fn quadratic_queries_are_refused_and_their_linear_kin_are_not() {
     let page = html(&"<dt>a<dd>b".repeat(2_000));
     assert!(matches!(page.css("h1 ~ dd"), Err(Error::Limit(_))));
     assert!(matches!(page.xpath("//dd[count(preceding::dt) = 1]"), Err(Error::Limit(_))));
-    assert_eq!(page.css("dd:nth-child(2n)").unwrap().len(), 2_000);
+    assert!(matches!(page.css("h1 ~ dd:nth-child(2n)"), Err(Error::Limit(_))));
+    assert_eq!(page.css("dt + dd").unwrap().len(), 2_000);
     for path in
         ["//dt/following-sibling::dd[1]", "//dt/following-sibling::dd", "//dt/following::dd", "//dd/preceding::dt"]
     {
