@@ -132,7 +132,8 @@ impl Transport {
             recent: !only_reads,
             fresh: false,
         };
-        let (mut resends, mut detours) = (0, 0);
+        let (mut resends, mut detours) = (0, 0..self.proxies.routes());
+        let mut may_detour = |route| detours.next().is_some() && self.proxies.has_stand_in(route, &hop.url);
         loop {
             let route = self.proxies.route(&hop.url);
             let lane = self.pool.lane(&hop.url, route.index)?;
@@ -140,10 +141,7 @@ impl Transport {
                 Some(link) => link,
                 None => match Box::pin(self.pool.open(&lane, &self.dialer, route.proxy, need, clock)).await {
                     Ok(link) => link,
-                    Err(_) if detours < self.proxies.routes() && self.proxies.has_stand_in(route, &hop.url) => {
-                        detours += 1;
-                        continue;
-                    }
+                    Err(_) if may_detour(route) => continue,
                     Err(fault) => return Err(fault),
                 },
             };
@@ -154,6 +152,15 @@ impl Transport {
                 Link::One(connection) => connection.send(hop, headers, relay.is_some(), lane, clock).await,
                 Link::Two(stream) => Box::pin(stream.send(hop, headers, clock)).await,
             };
+            if let (Ok((reply, _)), Some(proxy)) = (&answer, relay)
+                && reply.status == http::StatusCode::PROXY_AUTHENTICATION_REQUIRED
+            {
+                let fault = tunnel::refused_login(proxy);
+                if may_detour(route) {
+                    continue;
+                }
+                return Err(fault);
+            }
             match answer {
                 Ok((reply, wire)) => {
                     if hop.uses_jar {

@@ -28,7 +28,6 @@ pub(super) fn fault(head: &Head) -> Fault {
     let reason = StatusCode::from_u16(head.status).ok().and_then(|status| status.canonical_reason());
     let hint = match head.status {
         301..=303 | 307 | 308 => ", with no Location to follow",
-        407 => "; give the proxy as --proxy http://USER:PASSWORD@HOST:PORT",
         _ => "",
     };
     let message = format!("HTTP {} {}{hint}", head.status, reason.unwrap_or("(an unknown status)"));

@@ -46,7 +46,8 @@ async fn connect(socket: Socket, proxy: &Proxy, authority: &str) -> Result<Socke
         let reply = sender.send_request(request).await.map_err(broke)?;
         match reply.status() {
             status if status.is_success() => hyper::upgrade::on(reply).await.map_err(broke),
-            StatusCode::PROXY_AUTHENTICATION_REQUIRED => Err(refused_login(proxy).status(407)),
+            // tinyproxy answers a wrong password with 401.
+            StatusCode::PROXY_AUTHENTICATION_REQUIRED | StatusCode::UNAUTHORIZED => Err(refused_login(proxy)),
             status if status.is_server_error() => Err(unreachable(proxy, authority, &status)),
             status => {
                 Err(Fault::new(FaultKind::Connect, format!("the proxy {} refuses {authority}: {status}", proxy.target)))
@@ -80,7 +81,7 @@ fn broke(proxy: &Proxy, error: &(dyn std::error::Error + 'static)) -> Fault {
     proxy.rest(unsent(FaultKind::Connect, format!("{}; check its scheme and port", root_cause(error))))
 }
 
-fn refused_login(proxy: &Proxy) -> Fault {
+pub(super) fn refused_login(proxy: &Proxy) -> Fault {
     proxy.rest(Fault::new(
         FaultKind::Connect,
         "it wants another user name and password, given as USER:PASSWORD@HOST in --proxy",

@@ -94,11 +94,13 @@ async fn a_relay_gets_the_whole_url_and_its_login() {
 #[tokio::test]
 async fn proxies_take_turns_and_a_dead_one_rests() {
     let (one, two, dead) = (relay("1"), relay("2"), format!("http://{REFUSING}"));
-    let (transport, mock) = mocked(through(&[&dead, one.url(), two.url()]), &[]);
-    for _ in 0..10 {
+    let locked = Scripted::start(|_| Answer::status(407));
+    let (transport, mock) = mocked(through(&[&dead, locked.url(), one.url(), two.url()]), &[]);
+    for _ in 0..20 {
         text(&transport, post("http://a.test/")).await.unwrap();
     }
-    assert_eq!((one.log().len(), two.log().len(), mock.connected.lock().len()), (5, 5, 3));
+    assert!(one.log().len().abs_diff(two.log().len()) <= 2);
+    assert_eq!((locked.log().len(), mock.connected.lock().len()), (1, 4));
 
     let fault = text(&super::transport(through(&[&dead, &dead])), get(one.url())).await.unwrap_err();
     assert!(fault.message.starts_with("the proxy") && fault.retry == Retry::Unsent, "{fault:?}");
