@@ -14,7 +14,7 @@ const DEEPEST_PATH: usize = 32;
 const MOST_REPEATS: usize = 3;
 /// How often one query parameter may occur with the same value, and with any.
 const MOST_EQUAL_PAIRS: usize = 2;
-const MOST_EQUAL_NAMES: usize = 20;
+const MOST_EQUAL_NAMES: usize = 32;
 /// How many URLs may be wrapped one in another, as in `?next=/login?next=/login…`.
 const MOST_NESTING: usize = 3;
 
@@ -145,11 +145,9 @@ fn is_growing(query: &str) -> bool {
     // Each wrapping escapes the last one's `%` again, or adds a `?`.
     let escaped_again =
         query.split('%').any(|piece| piece.len() - piece.trim_start_matches("25").len() >= 2 * MOST_NESTING);
-    let wrapped = query.matches('?').count() + query.matches("%3F").count();
+    let wrappings = query.split('=').skip(1).filter(|value| value.contains('/') && value.contains('?')).count();
     escaped_again
-        || wrapped > MOST_NESTING
-            && query.contains('=')
-            && query.matches('/').count() + query.matches("%2F").count() > 0
+        || wrappings >= MOST_NESTING
         || repeats(pairs.clone(), MOST_EQUAL_PAIRS)
         || repeats(pairs.map(name), MOST_EQUAL_NAMES)
 }
@@ -159,4 +157,88 @@ fn repeats<'a>(items: impl Iterator<Item = &'a str>, most: usize) -> bool {
     let mut items: smallvec::SmallVec<[&str; 16]> = items.collect();
     items.sort_unstable();
     items.windows(most + 1).any(|run| run[0] == run[most])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn url(link: &str) -> Url {
+        Url::parse("http://site.test/docs/start.html").unwrap().join(link).unwrap()
+    }
+
+    #[test]
+    fn scope_and_patterns() {
+        let (folder, host) = (Scope::folder(&url("")), Scope::host(&url("")));
+        let patterns = |text: &str| text.split_whitespace().map(|pattern| Regex::new(pattern).unwrap()).collect();
+        // Link, include, exclude; then whether a folder's scope admits it, and a host's.
+        let cases = [
+            ("a/b", "", "", [true, true]),
+            ("/docs", "", "", [true, true]),
+            ("/docs2/", "", "", [false, true]),
+            ("%2e%2e/blog", "", "", [false, true]),
+            ("https://www.site.test/docs/a", "", "", [true, true]),
+            ("//site.test:81/docs/a", "", "", [false, false]),
+            ("//cdn.site.test/docs/a", "", "", [false, false]),
+            ("//cdn.site.test/docs/a", "cdn", "", [false, true]),
+            ("ftp://site.test/docs/a", "docs", "", [false, false]),
+            ("a", "/b$", "", [false, false]),
+            ("目录#top", "目录$", "", [true, true]),
+            ("a.pdf", "docs", r"\.pdf$", [false, false]),
+        ];
+        for (link, include, exclude, expected) in cases {
+            let bounds = Bounds { depth: None, include: patterns(include), exclude: patterns(exclude) };
+            assert_eq!([&folder, &host].map(|scope| bounds.admits(scope, &url(link))), expected, "{link}");
+        }
+        assert_ne!(folder.id(), host.id());
+    }
+
+    #[test]
+    fn one_page_has_one_fingerprint() {
+        let cases = [
+            ("a#x", "HTTP://SITE.test:80/docs/./a?", true),
+            ("%7ea%e4", "~%61%E4", true),
+            ("?a=1&b=2", "?b=2&utm_source=x&a=1", true),
+            ("?a=1&a=2", "?a=2&a=1", false),
+            ("a%2Fb", "a/b", false),
+            ("a", "a/", false),
+            ("100%", "100%25", false),
+        ];
+        for (one, other, expected) in cases {
+            assert_eq!(fingerprint(&url(one)) == fingerprint(&url(other)), expected, "{one} {other}");
+        }
+        assert_eq!(normalise(url("a?b=%7e#c")), url("a?b=%7e"));
+    }
+
+    #[test]
+    fn endless_series_end() {
+        let series: [fn(&Url, usize) -> String; 7] = [
+            |_, _| "1/".into(),
+            |_, _| "a/b/".into(),
+            |_, n| format!("level{n}/"),
+            |last, _| format!("?{}&sort=up", last.query().unwrap_or("")),
+            |last, n| format!("?{}&page={n}", last.query().unwrap_or("")),
+            |last, _| format!("/login?next={}", &last[Position::BeforePath..]),
+            |last, _| {
+                format!(
+                    "/login?next={}",
+                    url::form_urlencoded::byte_serialize(last.as_str().as_bytes()).collect::<String>()
+                )
+            },
+        ];
+        for next in series {
+            let last = (0..35).fold(url(""), |last, n| last.join(&next(&last, n)).unwrap());
+            assert!(is_trap(&last), "{last}");
+        }
+        assert!(is_trap(&url(&"x".repeat(LONGEST_URL))));
+    }
+
+    #[test]
+    fn ordinary_urls_are_no_traps() {
+        for link in
+            ["/page/99999/", "?page=99999", "/01/01/01/", "?id=1&id=2&id=3&id=4", "?to=/a?b=50%2525", "?q=why????"]
+        {
+            assert!(!is_trap(&url(link)), "{link}");
+        }
+    }
 }

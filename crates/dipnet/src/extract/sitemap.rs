@@ -118,3 +118,61 @@ fn attribute(element: &BytesStart, name: &str) -> Option<String> {
 fn not_a_sitemap(why: &str) -> Fault {
     Fault::new(FaultKind::Content, format!("the reply is no sitemap: {why}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn listed(body: &[u8]) -> Result<[String; 2], FaultKind> {
+        let sitemap = read(body, &Url::parse("http://s/map").unwrap()).map_err(|fault| fault.kind)?;
+        Ok([sitemap.pages, sitemap.sitemaps].map(|urls| urls.iter().map(Url::as_str).collect::<Vec<_>>().join(" ")))
+    }
+
+    fn gzip(bytes: &[u8]) -> Vec<u8> {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    #[test]
+    fn every_format_is_read_packed_or_not() {
+        let cases = [
+            ("\u{feff}http://s/a\r\n\r\n# note\r\n http://s/b \nftp://s/c", ["http://s/a http://s/b", ""]),
+            (
+                "\n<?xml version='1.0'?><urlset><url><loc>\n/a?b&amp;c&#61;1&d </loc></url></urlset>",
+                ["http://s/a?b&c=1&d", ""],
+            ),
+            (
+                "<x:urlset><x:url><x:loc><![CDATA[/a]]></x:loc><i:image><i:loc>/i</i:loc></i:image></x:url></x:urlset>",
+                ["http://s/a", ""],
+            ),
+            ("<urlset><url><loc/></url></urlset><!-- cached --> junk", ["", ""]),
+            ("<sitemapindex><sitemap><loc>http://s/1.gz</loc></sitemap></sitemapindex>", ["", "http://s/1.gz"]),
+            ("<rss><channel><link>/</link><item><link>/a</link></item></channel></rss>", ["http://s/a", ""]),
+            (
+                "<feed><entry><link rel='edit' href='/e'/><link href='/a?b&amp;c'/></entry></feed>",
+                ["http://s/a?b&c", ""],
+            ),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(listed(text.as_bytes()).unwrap(), expected, "{text}");
+            assert_eq!(listed(&gzip(text.as_bytes())).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_whole_sitemap_is_refused() {
+        let cases = [
+            (b"<!doctype html><html>Not found".to_vec(), FaultKind::Content),
+            (b"<urlset><url><loc>/a</loc>".to_vec(), FaultKind::Content),
+            (gzip(b"<urlset/>")[..15].to_vec(), FaultKind::Decode),
+            ("<urlset>".repeat(100).into_bytes(), FaultKind::TooLarge),
+            (gzip(&[b' '; 1 << 20]).repeat(65), FaultKind::TooLarge),
+        ];
+        for (body, expected) in cases {
+            assert_eq!(listed(&body), Err(expected));
+        }
+    }
+}

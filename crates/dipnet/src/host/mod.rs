@@ -3,9 +3,11 @@
 //! [`scheduler`] decides, and is told the time rather than reading it, so that tests can run it on a simulated clock.
 //! [`worker`] carries its decisions out on tasks. [`robots`] stands before both.
 
+mod climb;
 mod key;
 #[cfg(feature = "browser")]
 mod load;
+mod noise;
 mod outage;
 mod pace;
 mod queue;
@@ -13,8 +15,12 @@ mod quota;
 mod retry;
 pub(crate) mod robots;
 mod scheduler;
+#[cfg(test)]
+mod simulation;
 mod spacing;
 mod state;
+#[cfg(test)]
+mod tests;
 mod window;
 mod worker;
 

@@ -27,10 +27,11 @@ pub(super) enum Symptom {
 /// A run of attempts of which the host has served none.
 #[derive(Debug)]
 pub(super) struct Outage {
-    pub since: Seconds,
+    since: Seconds,
     symptom: Symptom,
-    /// The different requests that have failed.
+    /// The requests that have failed for the first time: all, and those that did so well into the outage.
     witnesses: u32,
+    late_witnesses: u32,
     /// Failures of attempts that began after the one before had failed, and when the latest came.
     rounds: u32,
     latest: Seconds,
@@ -40,33 +41,40 @@ pub(super) struct Outage {
 
 impl Outage {
     pub fn new(now: Seconds, symptom: Symptom) -> Self {
-        Self { since: now, symptom, witnesses: 0, rounds: 1, latest: now, overdue: 0 }
+        Self { since: now, symptom, witnesses: 0, late_witnesses: 0, rounds: 1, latest: now, overdue: 0 }
     }
 
-    /// Counts a failed attempt that left at `sent`; `is_witness` if its request had not failed in this outage.
+    /// Counts a failed attempt that left at `sent`; `is_witness` if its request had not failed before.
     pub fn failed(&mut self, now: Seconds, sent: Seconds, symptom: Symptom, is_witness: bool) {
         self.symptom = symptom;
         self.witnesses = self.witnesses.saturating_add(is_witness.into());
+        self.late_witnesses = self.late_witnesses.saturating_add((is_witness && self.is_lasting()).into());
         if sent >= self.latest && now > self.since {
             (self.rounds, self.latest) = (self.rounds.saturating_add(1), now);
         }
     }
 
     /// Gives up on the host if it has had the time and the attempts that one request with `retries` would get, or
-    /// longer if it `has_served`.
-    pub fn judge(&mut self, now: Seconds, retries: u32, has_served: bool, max_wait: Seconds) {
+    /// longer if it has served: then `survived` is the longest outage from which it came back.
+    pub fn judge(&mut self, retries: u32, survived: Option<Seconds>, max_wait: Seconds) {
+        let has_served = survived.is_some();
         let own = backoff_total(retries);
         let patience = match self.symptom {
             Symptom::Barred => 0.0,
-            Symptom::Refusing if has_served && self.witnesses >= WITNESSES / 2 => own.max(CLOSED).min(max_wait),
-            Symptom::Refusing => (1.0 + 5.0 * own).min(max_wait),
+            Symptom::Refusing if has_served && self.late_witnesses > 1 => own.max(CLOSED).min(max_wait),
+            Symptom::Refusing => (1.0 + 5.0 * own).max(2.0 * survived.unwrap_or(0.0)).min(max_wait),
             _ if has_served => own.max(RESTART),
             _ => own,
         };
         let tried = self.rounds > retries || self.symptom == Symptom::Barred;
-        if self.overdue > 0 || (tried && now - self.since >= patience) {
+        if self.overdue > 0 || (tried && self.length() >= patience) {
             self.overdue = self.overdue.saturating_add(1);
         }
+    }
+
+    /// Skips the last chances.
+    pub fn despair(&mut self) {
+        self.overdue = u32::MAX;
     }
 
     /// Enough different requests have failed to blame the host.
@@ -89,14 +97,24 @@ impl Outage {
         if self.is_hopeless() {
             Some(0.0)
         } else if self.is_general() && self.symptom != Symptom::Refusing {
-            Some(self.latest + ((self.latest - self.since) / 2.0).clamp(0.1, 1.0))
+            Some(self.latest + (self.length() / 2.0).clamp(0.1, 1.0))
         } else {
             None
         }
     }
 
+    /// From the first failure to the latest round's.
+    pub fn length(&self) -> Seconds {
+        self.latest - self.since
+    }
+
+    /// More than the moment for which a rate limit refuses.
+    pub fn is_lasting(&self) -> bool {
+        self.rounds > 2 && self.length() > 1.0
+    }
+
     /// Probes come from both ends of the queue in turn, lest a run of bad URLs pass for a dead host.
     pub fn probes_far_end(&self) -> bool {
-        self.is_general() && self.rounds % 2 == 1
+        self.is_lasting() && self.rounds % 2 == 1
     }
 }

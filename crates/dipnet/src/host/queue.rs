@@ -23,10 +23,12 @@ pub(super) struct Entry<J> {
     pub tries: Tries,
 }
 
-/// An end of a lane.
+/// A place in a lane.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum End {
+pub(super) enum Place {
     Front,
+    /// Away from both ends.
+    Within,
     Back,
 }
 
@@ -50,16 +52,18 @@ impl<J> Queue<J> {
         self.lanes.iter().all(|(_, lane)| lane.is_empty())
     }
 
-    pub fn push(&mut self, entry: Entry<J>, end: End) {
+    pub fn push(&mut self, entry: Entry<J>, place: Place) {
         let at = self.lanes.iter().position(|(terms, _)| *terms == entry.terms).unwrap_or_else(|| {
             self.lanes.retain(|(_, lane)| !lane.is_empty());
             let at = self.lanes.partition_point(|(terms, _)| terms.priority >= entry.terms.priority);
             self.lanes.insert(at, (entry.terms, VecDeque::new()));
             at
         });
-        match end {
-            End::Front => self.lanes[at].1.push_front(entry),
-            End::Back => self.lanes[at].1.push_back(entry),
+        let lane = &mut self.lanes[at].1;
+        match place {
+            Place::Front => lane.push_front(entry),
+            Place::Within => lane.insert(lane.len().div_ceil(2).min(1024), entry),
+            Place::Back => lane.push_back(entry),
         }
     }
 
@@ -76,12 +80,9 @@ impl<J> Queue<J> {
     }
 
     /// A request from the first lane that is due. It uses no turn until [`Queue::sent`].
-    pub fn pop(&mut self, now: Seconds, end: End) -> Option<Entry<J>> {
+    pub fn pop(&mut self, now: Seconds, from_back: bool) -> Option<Entry<J>> {
         let at = self.lanes.iter().position(|(terms, lane)| !lane.is_empty() && self.due_on(terms) <= now)?;
-        match end {
-            End::Front => self.lanes[at].1.pop_front(),
-            End::Back => self.lanes[at].1.pop_back(),
-        }
+        if from_back { self.lanes[at].1.pop_back() } else { self.lanes[at].1.pop_front() }
     }
 
     pub fn sent(&mut self, terms: &Terms, now: Seconds) {

@@ -17,6 +17,8 @@ pub(super) struct Quota {
     full: u64,
     /// When the period began by our reckoning. Replies to earlier requests speak of the one before.
     began: Seconds,
+    /// The least that has been said to remain in it, and when that was heard.
+    least: Option<(u64, Seconds)>,
 }
 
 impl Quota {
@@ -28,32 +30,43 @@ impl Quota {
         }
     }
 
+    pub fn is_known(&self) -> bool {
+        self.period.is_some()
+    }
+
     pub fn sent(&mut self, now: Seconds) {
         let Some(period) = &mut self.period else { return };
         if now >= period.reset {
             *period = Announced { remaining: self.full, reset: Seconds::INFINITY };
-            self.began = now;
+            (self.began, self.least) = (now, None);
         }
         match period.remaining.checked_sub(1) {
             Some(remaining) => period.remaining = remaining,
-            None => self.period = None,
+            None => (self.period, self.least) = (None, None),
         }
     }
 
     /// Takes in the reply to a request sent at `sent`, while `running` others may not have been counted yet.
-    pub fn heard(&mut self, announced: Announced, sent: Seconds, running: usize) {
+    pub fn heard(&mut self, now: Seconds, announced: Announced, sent: Seconds, running: usize) {
         self.full = self.full.max(announced.remaining.saturating_add(1));
         if sent < self.began {
             return;
         }
-        let surely = announced.remaining.saturating_sub(running as u64);
+        // Replies overtake each other, so only a request sent after the least was heard can show a refill.
+        let refilled = self.least.is_some_and(|(least, heard)| sent > heard && announced.remaining >= least);
+        if refilled {
+            self.began = sent;
+        }
+        if refilled || self.least.is_none_or(|(least, _)| announced.remaining < least) {
+            self.least = Some((announced.remaining, now));
+        }
         self.period = Some(match self.period {
             // Resets are rounded up to whole seconds, so the earliest is the truest.
-            Some(known) if announced.reset < known.reset + 1.0 => Announced {
-                remaining: known.remaining.clamp(surely, announced.remaining),
+            Some(known) if !refilled => Announced {
+                remaining: known.remaining.min(announced.remaining),
                 reset: known.reset.min(announced.reset),
             },
-            _ => Announced { remaining: surely, ..announced },
+            _ => Announced { remaining: announced.remaining.saturating_sub(running as u64), ..announced },
         });
     }
 }

@@ -46,6 +46,11 @@ impl Tries {
         Self { retries, idempotent, ..Self::default() }
     }
 
+    /// The attempt that has just ended was the first that could tell against the request.
+    pub fn is_untried(&self) -> bool {
+        self.used == 0 && self.refusals == 0
+    }
+
     /// The wait before the next attempt after a fault other than pushback, or `None` if the request has failed.
     pub fn after_fault(&mut self, fault: &Fault, progressed: bool) -> Option<Seconds> {
         match fault.retry {

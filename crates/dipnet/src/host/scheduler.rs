@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::pace::Sent;
-use super::queue::{End, Entry, Terms};
+use super::queue::{Entry, Place, Terms};
 use super::state::{Host, Notes};
 use super::{HostKey, Seconds};
 use crate::fault::Fault;
@@ -108,7 +108,7 @@ impl<J: Job> Scheduler<J> {
         if self.seats.get(self.latest).is_none_or(|seat| seat.host.key != *key) {
             self.latest = self.index.get(key).copied().unwrap_or_else(|| self.seat(now, key));
         }
-        self.seats[self.latest].host.queue.push(entry, End::Back);
+        self.seats[self.latest].host.queue.push(entry, Place::Back);
         self.review(now, self.latest);
     }
 
@@ -157,7 +157,7 @@ impl<J: Job> Scheduler<J> {
         }
         let host = &mut seat.host;
         let wait = host.ended(now, sent, &mut entry.tries, result, notes, &self.limits);
-        if let Some(fault) = result.as_ref().err().and_then(|fault| host.verdict_on_queue(now, fault)) {
+        if let Some(fault) = result.as_ref().err().and_then(|fault| host.verdict_on_queue(fault)) {
             host.queue.remove(|_| true, |entry| self.dismissed.push((entry, Some(fault.clone()))));
         }
         let last = match wait {
@@ -266,6 +266,11 @@ impl<J: Job> Scheduler<J> {
         let busy = self.seats.iter().map(|seat| &seat.host).filter(|host| !host.is_idle());
         let waits = busy.map(move |host| (&host.key, host.paused_until() - now));
         waits.filter(|(_, wait)| wait.is_finite() && *wait >= NOTABLE_WAIT)
+    }
+
+    #[cfg(test)]
+    pub fn seats(&self) -> usize {
+        self.seats.len()
     }
 
     fn has_slot_for(&self, held: usize) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::outage::{Outage, Symptom};
 use super::pace::{Pace, Sent};
-use super::queue::{End, Entry, Queue, Terms};
+use super::queue::{Entry, Place, Queue, Terms};
 use super::quota::{Announced, Quota};
 use super::retry::{Company, Tries};
 use super::scheduler::Limits;
@@ -38,10 +38,11 @@ pub(super) struct Host<J> {
     pace: Pace,
     quota: Quota,
     outage: Option<Outage>,
-    /// Requests that were answered and not refused, and attempts that were refused.
+    /// The longest outage from which the host has come back.
+    survived: Seconds,
+    /// Requests that were answered and not refused.
     served: u64,
-    refusals: u64,
-    /// The different requests that were refused, and `served` at the latest; see [`Host::company`].
+    /// The different requests that were refused.
     refused: u64,
     /// The recent share of first attempts that were refused.
     refused_share: f64,
@@ -60,8 +61,8 @@ impl<J> Host<J> {
             pace: Pace::new(limits.per_host),
             quota: Quota::default(),
             outage: None,
+            survived: 0.0,
             served: 0,
-            refusals: 0,
             refused: 0,
             refused_share: 0.0,
         }
@@ -91,14 +92,13 @@ impl<J> Host<J> {
     }
 
     pub fn pop(&mut self, now: Seconds) -> Option<Entry<J>> {
-        let far = self.outage.as_ref().is_some_and(Outage::probes_far_end);
-        self.queue.pop(now, if far { End::Back } else { End::Front })
+        self.queue.pop(now, self.outage.as_ref().is_some_and(Outage::probes_far_end))
     }
 
     /// Queues a request again, ahead of those that have not been tried unless the host is failing them all.
     pub fn requeue(&mut self, entry: Entry<J>) {
-        let failing = self.outage.as_ref().is_some_and(Outage::is_general);
-        self.queue.push(entry, if failing { End::Back } else { End::Front });
+        let failing = self.outage.as_ref().is_some_and(Outage::is_lasting);
+        self.queue.push(entry, if failing { Place::Within } else { Place::Front });
     }
 
     /// Uses a turn.
@@ -121,10 +121,10 @@ impl<J> Host<J> {
         limits: &Limits,
     ) -> Option<Seconds> {
         if let Some(quota) = notes.quota.filter(|quota| quota.reset - now <= limits.max_wait) {
-            self.quota.heard(quota, sent.at, self.running);
+            self.quota.heard(now, quota, sent.at, self.running);
         }
         let Err(fault) = result else {
-            self.serve(sent, tries);
+            self.serve(now, sent, tries);
             return None;
         };
         if let Retry::Pushback(wait) = fault.retry {
@@ -132,8 +132,8 @@ impl<J> Host<J> {
         }
         let mute = matches!(fault.kind, FaultKind::Dns | FaultKind::Connect | FaultKind::Tls | FaultKind::Timeout);
         match fault.retry {
-            _ if notes.answered || notes.progressed => self.serve(sent, tries),
-            Retry::Never if fault.status.is_some() => self.serve(sent, tries),
+            _ if notes.answered || notes.progressed => self.serve(now, sent, tries),
+            Retry::Never if fault.status.is_some() => self.serve(now, sent, tries),
             Retry::Unsent | Retry::Passing if mute && fault.status.is_none() => {
                 // Some servers limit connections by dropping those too many.
                 if fault.kind == FaultKind::Connect {
@@ -153,24 +153,26 @@ impl<J> Host<J> {
     }
 
     /// The fault of every waiting request, if `fault` has shown that there is no use in sending them.
-    pub fn verdict_on_queue(&self, now: Seconds, fault: &Fault) -> Option<Fault> {
-        let outage = self.outage.as_ref().filter(|outage| outage.is_hopeless())?;
+    pub fn verdict_on_queue(&self, fault: &Fault) -> Option<Fault> {
         let speaks_for_host = !matches!(fault.retry, Retry::Never | Retry::Stale);
-        (speaks_for_host && now >= outage.since).then(|| Fault {
+        (speaks_for_host && self.is_hopeless()).then(|| Fault {
             message: format!("{} (given up, as {} is failing every request)", fault.message, self.key),
             ..fault.clone()
         })
     }
 
-    fn serve(&mut self, sent: Sent, tries: &Tries) {
+    fn serve(&mut self, now: Seconds, sent: Sent, tries: &Tries) {
         self.served += 1;
-        if self.outage.take().is_some_and(|outage| outage.next_probe().is_some()) {
-            self.pace.window.release();
+        if let Some(outage) = self.outage.take() {
+            self.survived = self.survived.max(outage.length());
+            if outage.next_probe().is_some() {
+                self.pace.window.release();
+            }
         }
         if tries.refusals == 0 {
             self.note_first_attempt(false);
         }
-        self.pace.served(sent);
+        self.pace.served(now, sent);
     }
 
     fn note_first_attempt(&mut self, refused: bool) {
@@ -179,12 +181,12 @@ impl<J> Host<J> {
     }
 
     fn fail(&mut self, now: Seconds, sent: Sent, tries: &mut Tries, symptom: Symptom, limits: &Limits) {
-        let is_witness = tries.served_then.replace(self.served) != Some(self.served);
+        tries.served_then = Some(self.served);
         let outage = self.outage.get_or_insert_with(|| Outage::new(now, symptom));
-        outage.failed(now, sent.at, symptom, is_witness);
-        // A request that is still running may yet be served.
-        if self.running == 0 || outage.is_overdue() {
-            outage.judge(now, tries.retries, self.served > 0, limits.max_wait);
+        outage.failed(now, sent.at, symptom, tries.is_untried());
+        // A request that is still running may yet be served, which matters while only a few have failed.
+        if self.running == 0 || outage.is_general() {
+            outage.judge(tries.retries, (self.served > 0).then_some(self.survived), limits.max_wait);
         }
     }
 
@@ -206,7 +208,6 @@ impl<J> Host<J> {
         let is_first = tries.refusals == 0;
         let follows_refusal = self.outage.is_some();
         let served_since = tries.served_then != Some(self.served);
-        self.refusals += 1;
         if is_first {
             self.refused += 1;
             self.note_first_attempt(true);
@@ -214,10 +215,23 @@ impl<J> Host<J> {
         self.fail(now, sent, tries, Symptom::Refusing, limits);
         let company = self.company(served_since);
         // A URL that is refused again while others pass says nothing about the host.
-        if is_first || (follows_refusal && self.refused > 1) {
-            let overdue = self.outage.as_ref().is_some_and(Outage::is_overdue);
-            if !overdue || wait.is_some() && !self.is_hopeless() {
-                self.pace.refused(now, sent, self.running, wait);
+        let is_news = is_first || (follows_refusal && self.refused > 1);
+        // Once patience has run out, slowing down further would only put off the end.
+        let is_overdue = self.outage.as_ref().is_some_and(Outage::is_overdue);
+        if let Some(wait) = wait.filter(|_| is_news && !is_overdue) {
+            self.pace.pause(now + wait);
+        }
+        // A host that announces its limit leaves nothing to be guessed.
+        if is_news && !is_overdue && !(wait.is_some() && self.quota.is_known()) {
+            self.pace.refused(now, sent, self.running, wait.unwrap_or(0.0));
+        } else {
+            self.pace.discount();
+        }
+        if is_overdue {
+            self.pace.abandon();
+            // A host that names its wait is not pestered for last chances.
+            if let Some(outage) = self.outage.as_mut().filter(|_| wait.is_some()) {
+                outage.despair();
             }
         }
         tries.after_refusal(fault, company).map(|backoff| backoff.max(wait.unwrap_or(0.0)))

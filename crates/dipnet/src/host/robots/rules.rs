@@ -167,3 +167,64 @@ fn matches(pattern: &[u8], target: &[u8]) -> bool {
     }
     pieces.try_fold(rest, |rest, piece| Some(&rest[memmem::find(rest, piece)? + piece.len()..])).is_some()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(text: &str, agent: &str, target: &str) -> bool {
+        Rules::parse(text.as_bytes(), agent).allow(&Url::parse(&format!("http://site.test{target}")).unwrap())
+    }
+
+    #[test]
+    fn the_longest_matching_rule_decides() {
+        let cases = [
+            ("Disallow: /a", "/ab?c", false),
+            ("Disallow: /a", "/A", true),
+            ("Disallow:", "/a", true),
+            ("Disallow: /\nAllow: /a/", "/a/b", true),
+            ("Disallow: /a\nAllow: /a", "/a", true),
+            ("Disallow: /*.pdf$", "/a.pdf.pdf", false),
+            ("Disallow: /*.pdf$", "/a.pdf?x", true),
+            ("Disallow: /ab*b$", "/ab", true),
+            ("Disallow: /a$b", "/a$b", false),
+            ("Disallow: /*?*sort=", "/list?page=2&sort=up", false),
+            ("Disallow: /目录", "/%e7%9b%ae%e5%bd%95/1", false),
+            ("Disallow: /a b", "/a%20b", false),
+            ("Disallow: /a%2Fb", "/a/b", true),
+            ("Disallow: /\nAllow: /a/index.html", "/a/", true),
+            ("Disallow: /", "/robots.txt", true),
+            ("dissallow /a # no colon\r", "/a", false),
+        ];
+        for (rules, target, expected) in cases {
+            assert_eq!(
+                allows(&format!("\u{feff}User-agent: *\n{rules}"), "dipnet", target),
+                expected,
+                "{rules} {target}"
+            );
+        }
+    }
+
+    #[test]
+    fn groups_that_name_us_replace_the_general_one() {
+        let text = "User-agent: *\nDisallow: /a\nCrawl-delay: 9\n\nUser-agent: x\nUser-agent: DipNet/2\nDisallow: /b\n\
+                    Sitemap: http://site.test/map.xml\nUser-agent: dipnet\nDisallow: /c\nCrawl-delay: 1.5";
+        for (agent, expected, delay) in [
+            ("dipnet/0.1", [true, false, false], 1.5),
+            ("Mozilla/5.0 (compatible; dipnet/0.1)", [true, false, false], 1.5),
+            ("dipnet-news", [false, true, true], 9.0),
+        ] {
+            assert_eq!(["/a", "/b", "/c"].map(|target| allows(text, agent, target)), expected, "{agent}");
+            assert_eq!(Rules::parse(text.as_bytes(), agent).crawl_delay, delay);
+        }
+        assert_eq!(sitemaps(text.as_bytes()), ["http://site.test/map.xml"]);
+    }
+
+    #[test]
+    fn huge_files_and_many_stars_are_bounded() {
+        let stars = format!("User-agent: *\nDisallow: /{}b", "*a".repeat(1000));
+        assert!(allows(&stars, "dipnet", &format!("/{}", "a".repeat(4000))));
+        let long = format!("User-agent: *\nDisallow: /a\n{}\nDisallow: /b", "#".repeat(SIZE_LIMIT));
+        assert_eq!(["/a", "/b"].map(|target| allows(&long, "dipnet", target)), [false, true]);
+    }
+}
