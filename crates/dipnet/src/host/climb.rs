@@ -100,7 +100,9 @@ impl Climb {
             self.sample = Sample { size, span: size / rate };
             self.measured = rate.min(0.97 * last.measured.max(episode.rate));
         } else {
-            self.measured = ((size + 0.5) / span).min(episode.rate);
+            // At a low rate, a cut that chance has made too deep takes long to undo.
+            let least = if span > 0.2 && !episode.is_closure() { episode.rate / 3.0 } else { 0.0 };
+            self.measured = ((size + 0.5) / span).min(episode.rate).max(least);
         }
     }
 

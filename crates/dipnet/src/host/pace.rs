@@ -114,9 +114,10 @@ impl Pace {
         self.refused += 1;
     }
 
-    /// Forgets the rate, of a host that refuses at any.
+    /// Forgets what was learned, from refusals that no pace would have prevented.
     pub fn abandon(&mut self) {
         (self.episode, self.climb, self.spacing) = (None, None, Spacing::default());
+        self.window.release();
         self.restart_sample(self.last.at);
     }
 

@@ -23,9 +23,8 @@ pub(super) struct Tries {
     stale: u8,
     /// All its refusals, and those that came although the host was serving others.
     pub refusals: u32,
-    strikes: u32,
-    /// The host's count of served requests when this one last failed.
-    pub served_then: Option<u64>,
+    pub strikes: u32,
+    pub refused_at: Seconds,
 }
 
 /// How the host was treating other requests when it refused one.

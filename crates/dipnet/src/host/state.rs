@@ -13,6 +13,9 @@ use super::{HostKey, Seconds};
 use crate::FaultKind;
 use crate::fault::{Fault, Retry};
 
+/// What a limit refuses passes later. After this many relapses in a row, the URLs are at fault and not the pace.
+const RELAPSES: u32 = 5;
+
 /// What an attempt learned, apart from its result.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Notes {
@@ -42,10 +45,14 @@ pub(super) struct Host<J> {
     survived: Seconds,
     /// Requests that were answered and not refused.
     served: u64,
+    /// When the latest of them was sent.
+    last_served: Seconds,
     /// The different requests that were refused.
     refused: u64,
     /// The recent share of first attempts that were refused.
     refused_share: f64,
+    /// Third and later refusals of a request, with others served in between, since a refused request was last served.
+    relapses: u32,
 }
 
 impl<J> Host<J> {
@@ -63,8 +70,10 @@ impl<J> Host<J> {
             outage: None,
             survived: 0.0,
             served: 0,
+            last_served: 0.0,
             refused: 0,
             refused_share: 0.0,
+            relapses: 0,
         }
     }
 
@@ -163,14 +172,20 @@ impl<J> Host<J> {
 
     fn serve(&mut self, now: Seconds, sent: Sent, tries: &Tries) {
         self.served += 1;
+        self.last_served = self.last_served.max(sent.at);
         if let Some(outage) = self.outage.take() {
             self.survived = self.survived.max(outage.length());
             if outage.next_probe().is_some() {
                 self.pace.window.release();
             }
+            if self.relapses >= RELAPSES && tries.refusals == 0 && outage.is_lasting() {
+                self.pace.abandon();
+            }
         }
         if tries.refusals == 0 {
             self.note_first_attempt(false);
+        } else {
+            self.relapses = 0;
         }
         self.pace.served(now, sent);
     }
@@ -180,8 +195,7 @@ impl<J> Host<J> {
         self.refused_share += (f64::from(refused) - self.refused_share) * weight;
     }
 
-    fn fail(&mut self, now: Seconds, sent: Sent, tries: &mut Tries, symptom: Symptom, limits: &Limits) {
-        tries.served_then = Some(self.served);
+    fn fail(&mut self, now: Seconds, sent: Sent, tries: &Tries, symptom: Symptom, limits: &Limits) {
         let outage = self.outage.get_or_insert_with(|| Outage::new(now, symptom));
         outage.failed(now, sent.at, symptom, tries.is_untried());
         // A request that is still running may yet be served, which matters while only a few have failed.
@@ -207,15 +221,22 @@ impl<J> Host<J> {
         }
         let is_first = tries.refusals == 0;
         let follows_refusal = self.outage.is_some();
-        let served_since = tries.served_then != Some(self.served);
+        let served_since = is_first || self.last_served > tries.refused_at;
+        tries.refused_at = now;
         if is_first {
             self.refused += 1;
             self.note_first_attempt(true);
+        } else if served_since && tries.strikes >= 2 {
+            self.relapses = self.relapses.saturating_add(1);
+            if self.relapses == RELAPSES {
+                self.pace.abandon();
+            }
         }
         self.fail(now, sent, tries, Symptom::Refusing, limits);
         let company = self.company(served_since);
         // A URL that is refused again while others pass says nothing about the host.
-        let is_news = is_first || (follows_refusal && self.refused > 1);
+        let is_picky = self.relapses >= RELAPSES && !self.outage.as_ref().is_some_and(Outage::is_lasting);
+        let is_news = (is_first || follows_refusal && self.refused > 1) && (!is_picky || is_first && wait.is_some());
         // Once patience has run out, slowing down further would only put off the end.
         let is_overdue = self.outage.as_ref().is_some_and(Outage::is_overdue);
         if let Some(wait) = wait.filter(|_| is_news && !is_overdue) {

@@ -65,19 +65,20 @@ fn pushback_costs_no_result_even_without_retries() {
 
 #[test]
 fn bad_urls_fail_soon_and_slow_little() {
-    let cases: [(Vec<usize>, Answer, Seconds); 6] = [
+    let cases: [(Vec<usize>, Answer, Seconds); 7] = [
         (vec![3], refusal(), 0.8),
         (vec![3], retry_after(1.0), 2.2),
         (vec![3, 4, 500, 998, 999], refusal(), 1.5),
         ((0..1000).step_by(20).collect(), refusal(), 3.0),
         ((990..1000).collect(), refusal(), 1.5),
-        ((400..450).collect(), refusal(), 20.0),
+        ((400..450).collect(), refusal(), 5.0),
+        ((100..900).collect(), refusal(), 10.0),
     ];
     for (bad, answer, within) in cases {
         let record = pages(1000).run(0, |it: Arrival| if bad.contains(&it.page) { answer.clone() } else { ok(0.02) });
         assert_eq!(record.failed(), bad);
         let times = (record.time_of_successes(), record.time());
-        assert!(times.0 < within && times.1 < within + 15.0, "{} bad: {times:?}", bad.len());
+        assert!(times.0 < within && times.1 < within + 25.0, "{} bad: {times:?}", bad.len());
     }
 }
 
