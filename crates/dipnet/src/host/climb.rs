@@ -114,8 +114,12 @@ impl Climb {
         let average = size / span.floor().max(episode.wait.min(span));
         let earlier = last.map_or(0.0, |last| last.proven);
         let is_disproved = episode.rate <= earlier && size < 3.0 * episode.rate;
-        self.proven =
-            if is_disproved { average.max(episode.rate / 2.0) } else { average.max(0.97 * earlier) }.min(episode.rate);
+        self.proven = if is_disproved {
+            (size / episode.wait).clamp(0.5 * episode.rate, 0.97 * episode.rate)
+        } else {
+            average.max(0.97 * earlier)
+        }
+        .min(episode.rate);
         let is_allowance = last.map_or(size >= ALLOWANCE, |last| (size - last.sample.size).abs() <= 0.1 * size);
         let is_found = is_allowance || average < earlier || episode.rate < 1.3 * self.proven;
         self.measured = if is_found { self.proven } else { (self.proven * episode.rate).sqrt() };
@@ -131,9 +135,5 @@ impl Climb {
 
     pub fn step(&mut self) {
         self.done += 1.0;
-    }
-
-    pub fn is_well_founded(&self) -> bool {
-        self.sample.size > 8.0
     }
 }

@@ -7,6 +7,8 @@ const FUTILE_CUTS: u32 = 6;
 const WELL_BELOW: f64 = 0.88;
 /// A cut by this factor counts as two.
 const FAR_BELOW: f64 = 2.5;
+/// The share comes from a small sample, and too low a guess sets off another fall.
+const HEADROOM: f64 = 1.25;
 /// The successes without such a cut after which the pace has settled.
 const SETTLED: u32 = 400;
 
@@ -79,7 +81,7 @@ impl Noise {
         }
         let Some(fall) = self.fall.take_if(|fall| fall.cuts >= FUTILE_CUTS) else { return false };
         let share = f64::from(fall.refused) / (f64::from(fall.refused) + f64::from(fall.served));
-        (self.share, self.excess) = (share.max(self.share).clamp(STRAY, 0.6), 0.0);
+        (self.share, self.excess) = ((HEADROOM * share).max(self.share).clamp(STRAY, 0.6), 0.0);
         true
     }
 }

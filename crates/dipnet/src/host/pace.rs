@@ -12,6 +12,8 @@ use super::window::Window;
 
 /// Beyond this many a second, a pace holds nothing back.
 const FASTEST: f64 = 100_000.0;
+/// A sample no larger than this may be only the last requests that a closing window let in.
+const SLIVER: f64 = 12.0;
 const LONGEST_GAP: Seconds = 5.0;
 
 /// What was so when a request left.
@@ -41,9 +43,10 @@ pub(super) struct Pace {
     refused: u64,
     /// The last request sent before the latest cut. Replies up to it show nothing about the new pace.
     cut: u64,
-    /// Where this sample began, and the one before.
+    /// Where this sample began.
     mark: Mark,
-    earlier: Mark,
+    /// Where the last sample of some size began, and when it ended.
+    solid: (Mark, Seconds),
     climb: Option<Climb>,
     episode: Option<Episode>,
     noise: Noise,
@@ -59,7 +62,7 @@ impl Pace {
             refused: 0,
             cut: 0,
             mark: Mark::default(),
-            earlier: Mark::default(),
+            solid: Default::default(),
             climb: None,
             episode: None,
             noise: Noise::default(),
@@ -94,15 +97,17 @@ impl Pace {
 
     fn restart_sample(&mut self, at: Seconds) {
         self.mark = Mark { at, sent: self.last.number, refused: self.refused };
-        self.earlier = self.mark;
+        self.solid = (self.mark, at);
     }
 
     pub fn served(&mut self, now: Seconds, sent: Sent) {
         self.window.served(sent.among, now - sent.at);
-        self.noise.served();
         if sent.number > self.cut {
+            self.noise.served();
             self.end_episode();
-            if let Some(climb) = &mut self.climb {
+            // A rate that the window keeps us from reaching has not been tried.
+            let reachable = 2.0 * self.window.size() as f64 / (now - sent.at);
+            if let Some(climb) = self.climb.as_mut().filter(|climb| climb.rate() < reachable) {
                 climb.step();
             }
             self.climb.take_if(|climb| climb.rate() > FASTEST);
@@ -191,14 +196,14 @@ impl Pace {
 
     fn end_episode(&mut self) {
         let Some(episode) = self.episode.take() else { return };
-        // Replies overtake each other, so what seemed the end of the last episode may have been part of this one.
-        let admitted = (self.cut - self.mark.sent).saturating_sub(self.refused - self.mark.refused);
-        let is_sliver =
-            admitted <= 4 && episode.is_closure() && self.climb.is_some_and(|climb| climb.is_well_founded());
-        if admitted > 0 && !is_sliver {
-            self.earlier = self.mark;
+        let mut sample = self.sample(self.mark, self.cut, episode.probed);
+        // Replies overtake each other, so what seemed to be earlier episodes may have been the start of this one.
+        let (solid, solid_ended) = self.solid;
+        if sample.size > SLIVER {
+            self.solid = (self.mark, episode.probed);
+        } else if episode.is_closure() && episode.began - solid_ended < 0.1 * (episode.probed - episode.began) {
+            sample = self.sample(solid, self.cut, episode.probed);
         }
-        let sample = self.sample(self.earlier, self.cut, episode.probed);
         let climb = Climb::after(self.climb, &episode, sample);
         self.climb = Some(climb).filter(|climb| episode.is_closure() || !self.noise.is_futile(climb.rate()));
         self.mark = Mark { at: episode.probed, sent: self.cut, refused: self.refused };

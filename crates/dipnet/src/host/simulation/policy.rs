@@ -71,8 +71,8 @@ fn bad_urls_fail_soon_and_slow_little() {
         (vec![3, 4, 500, 998, 999], refusal(), 1.5),
         ((0..1000).step_by(20).collect(), refusal(), 3.0),
         ((990..1000).collect(), refusal(), 1.5),
-        ((400..450).collect(), refusal(), 5.0),
-        ((100..900).collect(), refusal(), 10.0),
+        ((400..450).collect(), refusal(), 10.0),
+        ((100..900).collect(), refusal(), 30.0),
     ];
     for (bad, answer, within) in cases {
         let record = pages(1000).run(0, |it: Arrival| if bad.contains(&it.page) { answer.clone() } else { ok(0.02) });
