@@ -10,6 +10,7 @@ use crate::http::{How, Response};
 use crate::request::{Outgoing, Render};
 
 /// What a step asks of the browser.
+#[cfg_attr(not(feature = "browser"), expect(dead_code, reason = "only the browser reads it"))]
 pub(crate) struct Rendering<'a> {
     pub request: &'a Outgoing,
     pub render: &'a Render,

@@ -66,6 +66,7 @@ pub(super) struct Scheduler<J> {
     limits: Limits,
     running: usize,
     /// Of those, the pages that are being rendered.
+    #[cfg(feature = "browser")]
     lingering: usize,
     seats: Vec<Seat<J>>,
     index: HashMap<HostKey, usize>,
@@ -87,6 +88,7 @@ impl<J: Job> Scheduler<J> {
         Self {
             limits,
             running: 0,
+            #[cfg(feature = "browser")]
             lingering: 0,
             seats: Vec::new(),
             index: HashMap::default(),
@@ -196,6 +198,7 @@ impl<J: Job> Scheduler<J> {
     }
 
     /// Notes that a slot on a host has begun, or ceased, to linger.
+    #[cfg(feature = "browser")]
     pub fn linger(&mut self, at: usize, begins: bool) {
         for count in [&mut self.lingering, &mut self.seats[at].host.lingering] {
             *count = if begins { *count + 1 } else { *count - 1 };
@@ -203,6 +206,7 @@ impl<J: Job> Scheduler<J> {
     }
 
     /// Holds a host's queue back for a page's load, until [`Scheduler::end_await`]. Gives the host's seat.
+    #[cfg(feature = "browser")]
     pub fn await_load(&mut self, now: Seconds, key: &HostKey) -> usize {
         let at = self.index.get(key).copied().unwrap_or_else(|| self.seat(now, key));
         self.seats[at].host.awaited += 1;
@@ -210,12 +214,14 @@ impl<J: Job> Scheduler<J> {
         at
     }
 
+    #[cfg(feature = "browser")]
     pub fn end_await(&mut self, now: Seconds, at: usize) {
         self.seats[at].host.awaited -= 1;
         self.review(now, at);
     }
 
     /// Takes a slot for a load, or gives the wait for one; infinity if a request must end first.
+    #[cfg(feature = "browser")]
     pub fn start_load(&mut self, now: Seconds, at: usize) -> Result<(), Seconds> {
         let host = &mut self.seats[at].host;
         let full = self.running - self.lingering >= self.limits.slots;

@@ -31,6 +31,7 @@ pub(super) struct Host<J> {
     pub queue: Queue<J>,
     pub running: usize,
     /// Of those, the pages that are being rendered.
+    #[cfg(feature = "browser")]
     pub lingering: usize,
     /// The loads of rendered pages that wait for a turn.
     pub awaited: usize,
@@ -61,6 +62,7 @@ impl<J> Host<J> {
             key,
             queue: Queue::new(),
             running: 0,
+            #[cfg(feature = "browser")]
             lingering: 0,
             awaited: 0,
             resting: 0,
