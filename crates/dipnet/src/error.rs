@@ -30,6 +30,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// The user asked for something that was left out of this build.
+    #[cfg(not(all(feature = "redis", feature = "s3")))]
+    pub(crate) fn lacking(what: &str, feature: &str) -> Self {
+        Self::Usage(format!("{what} needs a dipnet built with the `{feature}` feature"))
+    }
+
     /// A file operation that failed; `verb` completes "cannot …".
     pub(crate) fn file(verb: &str, path: &Path, cause: &io::Error) -> Self {
         Self::Halted(format!("cannot {verb} {}: {cause}", path.display()))

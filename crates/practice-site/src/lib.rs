@@ -10,6 +10,7 @@
 //! ```
 
 pub mod content;
+pub mod daemon;
 mod message;
 mod range;
 mod routes;

@@ -19,11 +19,26 @@ pub(crate) struct Net {
     pub settings: Settings,
     pub transport: Arc<Transport>,
     pub hosts: Hosts,
+    /// Requests in flight, at most.
+    pub slots: usize,
     threads: Arc<Threads>,
 }
 
 /// A runtime that may be dropped from asynchronous code.
-struct Threads(Option<Runtime>, Handle);
+pub(crate) struct Threads(Option<Runtime>, Handle);
+
+impl Threads {
+    pub fn new(count: usize) -> Result<Self, Error> {
+        let runtime = Builder::new_multi_thread().worker_threads(count).thread_name("dipnet").enable_all().build();
+        let runtime = runtime.map_err(|cause| Error::Halted(format!("cannot start threads: {cause}")))?;
+        let handle = runtime.handle().clone();
+        Ok(Self(Some(runtime), handle))
+    }
+
+    pub fn handle(&self) -> &Handle {
+        &self.1
+    }
+}
 
 impl Drop for Threads {
     fn drop(&mut self) {
@@ -59,18 +74,12 @@ impl Net {
             Some(parent) => parent.threads.clone(),
             None => {
                 let count = settings.threads.or_else(|| std::thread::available_parallelism().ok().map(usize::from));
-                let runtime = Builder::new_multi_thread()
-                    .worker_threads(count.unwrap_or(1))
-                    .thread_name("dipnet")
-                    .enable_all()
-                    .build();
-                let runtime = runtime.map_err(|cause| Error::Halted(format!("cannot start threads: {cause}")))?;
-                let handle = runtime.handle().clone();
-                Arc::new(Threads(Some(runtime), handle))
+                Arc::new(Threads::new(count.unwrap_or(1))?)
             }
         };
-        let hosts = Hosts::new(&settings, socket_budget(&settings), transport.clone(), threads.1.clone());
-        Ok(Arc::new(Self { settings, transport, hosts, threads }))
+        let slots = socket_budget(&settings);
+        let hosts = Hosts::new(&settings, slots, transport.clone(), threads.handle().clone());
+        Ok(Arc::new(Self { settings, transport, hosts, slots, threads }))
     }
 
     /// Queues a request on its host. Dropping the guard ends it, and `done` is then not called.

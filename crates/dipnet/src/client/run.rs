@@ -7,13 +7,13 @@ use tokio::sync::oneshot;
 
 use crate::engine::{self, Engine, Watch};
 use crate::frontier::Sqlite;
-use crate::output::folder::STATE;
+use crate::output::folder::{self, STATE};
 use crate::{Again, Error, Event, Progress, Status, Summary};
 
 /// How to run a job, and what to be told about it.
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
-    /// The output folder. Without one, the run keeps no state and writes nothing.
+    /// The output folder, or `s3://BUCKET/PREFIX`. Without one, the run keeps no state and writes nothing.
     pub out: Option<PathBuf>,
     /// What to do about the job's earlier pass.
     pub again: Again,
@@ -92,7 +92,12 @@ impl Monitor {
 
 /// Counts and failures of the last or the running pass in the folder `out`, or on a `queue`.
 pub fn status(out: &Path, queue: Option<&str>) -> Result<Status, Error> {
-    let _ = queue;
+    if let Some(_url) = queue {
+        #[cfg(feature = "redis")]
+        return engine::status(crate::frontier::Redis::glimpse(_url)?);
+        #[cfg(not(feature = "redis"))]
+        return Err(Error::lacking("--queue", "redis"));
+    }
     let none = || Error::Usage(format!("no job has run in {}; -o names another folder", out.display()));
-    engine::status(Sqlite::glimpse(&out.join(STATE))?.ok_or_else(none)?)
+    engine::status(Sqlite::glimpse(&folder::local_root(out).join(STATE))?.ok_or_else(none)?)
 }

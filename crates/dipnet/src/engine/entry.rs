@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::pass::Pass;
 use super::task::{Kind, Stage, Task};
 use crate::fault::Fault;
-use crate::frontier::{Batch, Packed, StepTally, Tally, TaskId, encode};
+use crate::frontier::{Batch, Packed, Route, StepTally, Tally, TaskId, encode};
 use crate::job::Plan;
 use crate::request::Outgoing;
 use crate::{Event, FaultKind, Outcome, Row, Verdict};
@@ -43,6 +43,7 @@ pub(super) struct Entry {
     expected: Vec<(usize, i64)>,
     pub children: Vec<Task>,
     packed_children: Packed,
+    routes: Vec<Route>,
     pub rows: Packed,
     pub parts: Packed,
     pub seen: Vec<u64>,
@@ -106,12 +107,16 @@ impl Entry {
         if pass.folder.is_some() {
             task.pack(&mut self.packed_children);
         }
+        if pass.is_shared() {
+            self.routes.push(super::sharing::route(pass, &task, self.routes.last().copied()));
+        }
         self.children.push(task);
     }
 
     pub fn write_into(&mut self, batch: &mut Batch) {
         batch.done.extend(self.done);
         batch.tasks.append(&self.packed_children);
+        batch.routes.append(&mut self.routes);
         for (channel, rows) in [(JOINS, &self.parts), (records_channel(self.step), &self.rows)] {
             if !rows.is_empty() {
                 batch.channel(channel).append(rows);

@@ -44,6 +44,9 @@ impl host::Errand for Errand {
     fn attempt<'a>(&'a mut self, turn: &'a Turn) -> BoxFuture<'a, Result<(), Fault>> {
         Box::pin(async move {
             let (pass, work) = (&*self.pass, &mut *self.work);
+            if pass.is_shared() {
+                Box::pin(super::sharing::wait_for_rates(&self.pass, work, turn)).await;
+            }
             let guard = if work.is_repeatable(pass) { None } else { Some(Unrepeatable::begin(pass, work).await) };
             let began = Instant::now();
             (work.trace.status, work.trace.bytes) = (None, 0);
@@ -298,7 +301,7 @@ struct Unrepeatable<'a>(&'a Pass);
 
 impl<'a> Unrepeatable<'a> {
     async fn begin(pass: &'a Pass, work: &Work) -> Self {
-        if pass.watch.stopping() {
+        if pass.stopping() {
             std::future::pending::<()>().await;
         }
         pass.unrepeatable_in_flight.fetch_add(1, SeqCst);

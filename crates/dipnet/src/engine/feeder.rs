@@ -12,7 +12,7 @@ use super::pass::{self, Pass};
 use super::task::{Kind, Stage, Task};
 use super::{links, receipt};
 use crate::Error;
-use crate::frontier::Lease;
+use crate::frontier::{Appetite, Lease};
 
 /// Below this many tasks in memory, more are made ready even if no slot is idle.
 const FEW_SEATED: usize = 1024;
@@ -32,6 +32,17 @@ enum Queue {
     Local(usize),
 }
 
+/// Why the loop ended.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum End {
+    #[default]
+    Stopped,
+    /// Every task is done, and this process is to write the results.
+    Drained,
+    /// Another process has written them.
+    Finished,
+}
+
 pub(super) struct Feeder {
     pass: Arc<Pass>,
     gate: Gate,
@@ -39,27 +50,20 @@ pub(super) struct Feeder {
     expander: Expander,
     /// The lane of the task received last.
     last_lane: Option<LaneKey>,
-    /// The frontier has nothing more to hand over.
-    drained: bool,
+    /// Known once the frontier has nothing more to hand over.
+    end: Option<End>,
 }
 
 impl Feeder {
     pub fn new(pass: Arc<Pass>) -> Self {
         let backlog = Backlog::new(pass::scratch(pass.folder.as_ref()));
-        Self {
-            gate: Gate::new(pass.clone()),
-            backlog,
-            expander: Expander::default(),
-            last_lane: None,
-            drained: false,
-            pass,
-        }
+        Self { gate: Gate::new(pass.clone()), backlog, expander: Expander::default(), last_lane: None, end: None, pass }
     }
 
-    /// Runs until every task is done (true), or the run is stopped (false).
-    pub fn run(mut self) -> Result<bool, Error> {
+    /// Runs until every task is done, or the run is stopped.
+    pub fn run(mut self) -> Result<End, Error> {
         let pass = self.pass.clone();
-        while !pass.watch.stopping() {
+        while !pass.stopping() {
             // Read first: a task gives up its seat only after its children are in the inbox.
             let all_seats_free = pass.hall.seated() == 0;
             let inbox = std::mem::take(&mut *pass.inbox.lock());
@@ -71,28 +75,45 @@ impl Feeder {
             inbox.ended.into_iter().for_each(|stage| self.gate.stages.leave(stage));
             self.gate.submit();
             if !congested {
-                busy |= self.lease()?;
+                busy |= self.lease(FEW_SEATED)?;
                 busy |= self.serve_backlog()?;
                 self.gate.submit();
+            } else if pass.is_shared() {
+                // The keeper may be waiting for a dead worker's names, and only a lease dismisses the dead.
+                self.lease(0)?;
             }
-            if !busy && all_seats_free && self.drained && self.backlog.is_empty() {
-                return Ok(true);
+            if let Some(end) = self.end.filter(|_| !busy && all_seats_free && self.backlog.is_empty()) {
+                return Ok(end);
             }
             if congested {
                 pass.commit_now.raise();
             }
             if !busy {
-                pass.watch.wake.wait(Duration::from_millis(if self.backlog.is_empty() { 50 } else { 10 }));
+                let polls = pass.is_shared() || !self.backlog.is_empty();
+                pass.watch.wake.wait(Duration::from_millis(if polls { 10 } else { 50 }));
             }
         }
-        Ok(false)
+        Ok(End::Stopped)
     }
 
-    fn lease(&mut self) -> Result<bool, Error> {
-        if self.drained {
+    fn lease(&mut self, most: usize) -> Result<bool, Error> {
+        if self.end.is_some() {
             return Ok(false);
         }
-        match self.pass.frontier.lease(FEW_SEATED)? {
+        let pass = &self.pass;
+        // In this order: a task gives up its seat only after what it did is in the journal.
+        let idle = self.backlog.is_empty() && pass.hall.seated() == 0 && pass.journal.lock().is_empty();
+        let lease = pass.frontier.lease(Appetite {
+            most,
+            slots: pass.net.slots,
+            idle_slots: pass.net.hosts.idle_slots(),
+            idle,
+        })?;
+        if let Some(sharing) = pass.frontier.sharing() {
+            pass.net.transport.cookies().apply(pass.frontier.cookies()?);
+            pass.watch.tally.lock().add(&sharing.news());
+        }
+        match lease {
             Lease::Tasks(tasks) => {
                 for leased in tasks {
                     self.receive(Task::decode(leased.id, &leased.bytes)?, leased.sent, false)?;
@@ -101,7 +122,9 @@ impl Feeder {
             Lease::Receipts(receipts) => {
                 self.pass.folder.iter().try_for_each(|folder| receipt::recover(&self.pass, folder, &receipts))?;
             }
-            Lease::Drained => self.drained = true,
+            Lease::Drained => self.end = Some(End::Drained),
+            Lease::Finished => self.end = Some(End::Finished),
+            Lease::Wait => return Ok(false),
         }
         Ok(true)
     }
@@ -152,7 +175,11 @@ impl Feeder {
                 Queue::Host(lane) => {
                     Some(self.gate.room(lane)).filter(|(room, size)| *room >= size / 2).map_or(0, |(room, _)| room)
                 }
-                Queue::Links(stage) => usize::from(self.drained && self.gate.stages.may_follow(*stage)) * HELPING,
+                Queue::Links(stage) => {
+                    // A shared frontier hands over only links that no task in it could overtake.
+                    let is_all_known = self.end.is_some() || pass.is_shared();
+                    usize::from(is_all_known && self.gate.stages.may_follow(*stage)) * HELPING
+                }
                 Queue::Local(_) => usize::from(!served && self.wants_more()) * HELPING,
             };
             let mut made = 0;
@@ -192,7 +219,9 @@ impl Feeder {
     /// How many more pages `--max-pages` lets a queue's links add; `None` until the pages under way have ended.
     fn room_for_pages(&self, queue: &Queue) -> Option<usize> {
         let (Queue::Links(stage), Some(most)) = (queue, self.pass.plan.max_pages) else { return Some(usize::MAX) };
-        let missing = most.saturating_sub(self.pass.watch.tally.lock().step(stage.crawl.0).rows as u64) as usize;
-        Some(missing.saturating_sub(self.gate.stages.open_pages())).filter(|&room| room > 0 || missing == 0)
+        let counts = self.pass.watch.tally.lock().step(stage.crawl.0);
+        let missing = most.saturating_sub(counts.rows as u64) as usize;
+        let open = if self.pass.is_shared() { counts.pending.max(0) as usize } else { self.gate.stages.open_pages() };
+        Some(missing.saturating_sub(open)).filter(|&room| room > 0 || missing == 0)
     }
 }

@@ -61,6 +61,17 @@ pub(super) enum Harvest {
     Reused(Box<Work>, Memo),
 }
 
+impl Harvest {
+    /// The names that it wants, or wants to keep.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        let (new, kept): (&[Unnamed], &[(String, u128)]) = match self {
+            Self::New(_, crop) => (&crop.files, &[]),
+            Self::Reused(_, memo) => (&[], &memo.files),
+        };
+        new.iter().map(|file| file.path.as_str()).chain(kept.iter().map(|(path, _)| path.as_str()))
+    }
+}
+
 /// A reply's bytes.
 pub(super) enum Content<'a> {
     Memory(&'a [bytes::Bytes]),

@@ -13,11 +13,11 @@ use super::pass::Pass;
 use super::receipt::{Placement, Receipt};
 use super::task::Task;
 use crate::fault::Fault;
-use crate::frontier::{Ledger, encode};
+use crate::frontier::{Ledger, Shelf, encode};
 use crate::output::claim::{self, Claimant, Names};
 use crate::output::digest::{hash, mix};
 use crate::output::folder::Folder;
-use crate::output::{join, partial};
+use crate::output::{join, name, partial};
 use crate::{Error, FaultKind};
 
 /// Leaves time for the disk within the promised tenth of a second.
@@ -54,7 +54,7 @@ impl Keeper<'_> {
         let pass = self.pass;
         let mut unnamed = {
             let mut journal = pass.journal.lock();
-            if journal.unnamed.is_empty() && journal.batch.is_empty() {
+            if journal.is_empty() {
                 return Ok(());
             }
             std::mem::take(&mut journal.unnamed)
@@ -62,6 +62,11 @@ impl Keeper<'_> {
         let (mut named, mut waiters) = (Vec::with_capacity(unnamed.len()), Vec::new());
         pass.crash_point()?;
         pass.frontier.commit(&mut |ledger| {
+            ledger.reserve(Shelf::Name, &mut unnamed.iter().flat_map(Harvest::paths).map(name::fold))?;
+            if let Some(folder) = &pass.folder {
+                let new = unnamed.iter().filter(|harvest| matches!(harvest, Harvest::New(..)));
+                folder.store.foresee(&mut new.flat_map(Harvest::paths));
+            }
             for harvest in unnamed.drain(..) {
                 named.push(self.name(ledger, harvest)?);
             }
@@ -78,13 +83,15 @@ impl Keeper<'_> {
         for waiter in waiters {
             let _cancelled = waiter.send(());
         }
-        for Named { entry, receipt, _work } in named {
+        let at_once = pass.folder.as_ref().map_or(1, |folder| folder.store.at_once());
+        side_by_side(at_once, named, |Named { entry, receipt, _work }| {
             if let Some((receipt, folder)) = receipt.zip(pass.folder.as_ref()) {
                 pass.crash_point()?;
                 receipt.carry_out(pass, folder)?;
             }
             pass.announce(entry);
-        }
+            Ok(())
+        })?;
         pass.watch.wake.raise();
         Ok(())
     }
@@ -160,6 +167,22 @@ impl Keeper<'_> {
         }
         Ok((entry, placements))
     }
+}
+
+/// Works through `items` on this thread and up to `at_once - 1` others.
+fn side_by_side<T: Send>(
+    at_once: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<(), Error> + Sync,
+) -> Result<(), Error> {
+    let (threads, items) = (at_once.min(items.len()), parking_lot::Mutex::new(items.into_iter()));
+    let work_on = || std::iter::from_fn(|| items.lock().next()).try_for_each(&work);
+    std::thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work_on)).collect();
+        let results =
+            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        work_on().and(results.collect())
+    })
 }
 
 /// Makes a file's folder. A fault of the name fails its request; a fault of the disk ends the run.

@@ -23,9 +23,11 @@ pub(super) fn mark(step: usize, url: &Url) -> u64 {
 
 /// Notes that `task` is about to ask for these, and says which of them nothing else has asked for.
 pub(super) fn first_visits(pass: &Pass, task: &Task, marks: &[u64]) -> Result<Vec<bool>, Error> {
-    let _ = task;
+    let shared = pass.frontier.sharing().map(|sharing| sharing.first_visits(super::sharing::claimant(task), marks));
+    // With others at work, this process's own set only spares it from offering the same links again.
     let mut seen = pass.seen.lock();
-    marks.iter().map(|&mark| seen.insert(mark)).collect()
+    let own = marks.iter().map(|&mark| seen.insert(mark)).collect();
+    shared.unwrap_or(own)
 }
 
 /// Adds to `entry` the tasks that will follow a page's links.

@@ -21,6 +21,7 @@ mod receipt;
 mod reuse;
 mod seat;
 mod seen;
+mod sharing;
 mod signal;
 mod summary;
 mod task;
@@ -36,17 +37,17 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::entry::{Entry, Failure};
-use self::feeder::Feeder;
+use self::feeder::{End, Feeder};
 use self::pass::Pass;
 use self::task::{Kind, Position, Task};
 pub(crate) use self::{summary::status, watch::Watch};
 use crate::client::net::Net;
 use crate::fault::Fault;
-use crate::frontier::{Batch, Forgetful, Opening, Sqlite, Start, decode};
+use crate::frontier::{Batch, Forgetful, Opened, Opening, Sqlite, Start, decode};
 use crate::job::{Input, Plan};
 use crate::output::folder::Folder;
 use crate::output::partial;
-use crate::{Error, Event, RunOptions, Summary};
+use crate::{Error, Event, RunOptions, Summary, Written};
 
 /// How long a stop waits for requests that could not be sent again.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -79,25 +80,25 @@ impl Engine {
     pub fn open(mut plan: Plan, net: Arc<Net>, options: RunOptions) -> Result<Self, Error> {
         let started = Instant::now();
         let watched = options.rows.as_deref().map(|name| find_step(&plan, name)).transpose()?;
-        let folder = options.out.as_deref().map(|out| Folder::open(out, plan.identity)).transpose()?;
-        let opening = Opening {
-            identity: plan.identity,
-            digest: plan.digest,
-            label: &plan.label,
-            again: options.again,
-            keep_cookies: net.settings.cache == Some(true),
-            seeds: &seeds(&plan),
-        };
-        let opened = match &folder {
-            Some(folder) => Sqlite::open(&folder.state(), &opening)?,
-            None => Forgetful::open(&opening)?,
-        };
+        let (folder, mut opened) = open_state(&plan, &net, &options, None)?;
+        plan.identity = opened.identity;
+        plan.warnings.extend(opened.warning.take());
         plan.set_began(opened.head.began);
         let watch = Arc::new(Watch::new(&plan, opened.head.tally.clone(), net.hosts.clone(), started));
+        Self::new((Arc::new(plan), net, options), (folder, opened), watched, watch)
+    }
+
+    fn new(
+        (plan, net, options): (Arc<Plan>, Arc<Net>, RunOptions),
+        (folder, opened): (Option<Folder>, Opened),
+        watched: Option<usize>,
+        watch: Arc<Watch>,
+    ) -> Result<Self, Error> {
+        let sharing = opened.frontier.sharing().inspect(|sharing| sharing.attend(watch.clone()));
         let cancel_all = CancellationToken::new();
         let pass = Pass {
             reuses: opened.has_memos && !opened.head.fresh,
-            has_partials: AtomicBool::new(folder.as_ref().is_some_and(partial::any)),
+            has_partials: AtomicBool::new(sharing.is_some() || folder.as_ref().is_some_and(partial::any)),
             hall: seat::Hall::new(watch.clone()),
             seen: Mutex::new(seen::Seen::new(pass::scratch(folder.as_ref()))),
             journal: Mutex::default(),
@@ -108,6 +109,7 @@ impl Engine {
             unrepeatable_in_flight: AtomicUsize::new(0),
             next_id: AtomicU64::new(opened.first_id),
             halted: Mutex::default(),
+            halting: AtomicBool::new(false),
             head: opened.head,
             frontier: opened.frontier,
             cancel_all,
@@ -129,35 +131,67 @@ impl Engine {
     }
 
     /// Blocks until the pass ends or is stopped.
-    pub fn run(self) -> Result<Summary, Error> {
-        let (pass, watch) = (&self.pass, EndsEvents(self.watch()));
+    pub fn run(mut self) -> Result<Summary, Error> {
+        let (watch, resumed) = (EndsEvents(self.watch()), !self.start.is_new());
         let edited =
             "the job or its list has changed since the unfinished pass, so a new pass begins; saved files are reused";
         let warnings =
-            pass.plan.warnings.iter().map(String::as_str).chain((self.start == Start::Edited).then_some(edited));
+            self.pass.plan.warnings.iter().map(String::as_str).chain((self.start == Start::Edited).then_some(edited));
         watch.0.send(warnings.map(|warning| Event::Warning(warning.to_owned())));
-        let written = match &pass.folder {
-            _ if self.start == Start::Nothing => Some(Vec::new()),
-            Some(folder) => self.work()?.then(|| publish::publish(pass, folder)).transpose()?,
-            None => self.work()?.then(Vec::new),
+        let written = loop {
+            match (self.finish_pass(), self.pass.frontier.sharing()) {
+                (Err(error), Some(_)) if watch.0.stopping() => {
+                    watch.0.send([Event::Warning(error.to_string())]);
+                    break Ok(None);
+                }
+                (Err(_), Some(sharing)) if sharing.is_fenced() => self = self.rejoin()?,
+                (written, _) => break written,
+            }
         };
-        summary::summarise(pass, written, !self.start.is_new())
+        let summary = written.and_then(|written| summary::summarise(&self.pass, written, resumed));
+        self.pass.frontier.sharing().inspect(|sharing| sharing.leave());
+        summary
     }
 
-    /// Runs the feeder beside the keeper. True if every task is done and committed.
-    fn work(&self) -> Result<bool, Error> {
+    /// Gives the results that this process wrote, or `None` if it was stopped.
+    fn finish_pass(&self) -> Result<Option<Vec<Written>>, Error> {
+        let pass = &*self.pass;
+        match (if self.start == Start::Nothing { End::Finished } else { self.work()? }, &pass.folder) {
+            (End::Stopped, _) => Ok(None),
+            (End::Drained, Some(folder)) => publish::publish(pass, folder).map(Some),
+            (End::Finished, Some(folder)) if pass.watch.tally.lock().total().failed == 0 => {
+                // The writer had to leave any that this process had open while it was frozen.
+                partial::discard_all(folder, pass.job());
+                Ok(Some(Vec::new()))
+            }
+            _ => Ok(Some(Vec::new())),
+        }
+    }
+
+    /// Comes back as a new worker, after others have taken over all that this process held.
+    fn rejoin(&self) -> Result<Self, Error> {
+        let pass = &*self.pass;
+        let warning = "this worker was out of touch for too long, so others took over its requests; it joins again";
+        pass.watch.send([Event::Warning(warning.to_owned())]);
+        let state = open_state(&pass.plan, &pass.net, &pass.options, Some(pass))?;
+        pass.watch.tally.lock().clone_from(&state.1.head.tally);
+        Self::new((pass.plan.clone(), pass.net.clone(), pass.options.clone()), state, pass.watched, self.watch())
+    }
+
+    /// Runs the feeder beside the keeper. Unless it was stopped, every task is then done and committed.
+    fn work(&self) -> Result<End, Error> {
         let (pass, closing) = (&*self.pass, AtomicBool::new(false));
-        let complete = std::thread::scope(|threads| {
+        let end = std::thread::scope(|threads| {
             threads.spawn(|| or_halt(pass, || keeper::keep(pass, &closing)));
-            let complete = or_halt(pass, || self.restore().and_then(|()| Feeder::new(self.pass.clone()).run()));
-            if !complete {
+            let end = or_halt(pass, || self.restore().and_then(|()| Feeder::new(self.pass.clone()).run()));
+            if end == End::Stopped {
                 end_requests(pass);
             }
             closing.store(true, SeqCst);
             pass.commit_now.raise();
-            complete
+            end
         });
-        pass.halted.lock().take().map_or(Ok(complete), Err)
+        pass.halted.lock().take().map_or(Ok(end), Err)
     }
 
     /// Brings back what earlier runs left: cookies, fingerprints, pieces and, if they are to be retried, failures.
@@ -182,6 +216,36 @@ impl Engine {
         }
         Ok(())
     }
+}
+
+/// Opens the output folder and the frontier. `fenced` is the pass from which this process was cut off, if it was.
+fn open_state(
+    plan: &Plan,
+    net: &Net,
+    options: &RunOptions,
+    fenced: Option<&Pass>,
+) -> Result<(Option<Folder>, Opened), Error> {
+    let mut folder = options.out.as_deref().map(|out| Folder::open(out, plan.identity)).transpose()?;
+    let opening = Opening {
+        identity: plan.identity,
+        digest: plan.digest,
+        label: &plan.label,
+        again: options.again,
+        keep_cookies: net.settings.cache == Some(true),
+        seeds: &seeds(plan),
+    };
+    let opened = match (&folder, &net.settings.queue) {
+        (Some(folder), Some(url)) => sharing::open(url, (plan, net, folder), &opening, fenced)?,
+        (Some(folder), None) => Sqlite::open(&folder.state(), &opening)?,
+        (None, None) => Forgetful::open(&opening)?,
+        (None, Some(_)) => {
+            return Err(Error::Usage(
+                "--queue needs an output folder to share, so `fetch` and `rows` cannot use it".into(),
+            ));
+        }
+    };
+    folder.iter_mut().for_each(|folder| folder.set_job(opened.identity));
+    Ok((folder, opened))
 }
 
 /// Ends the run if `work` fails or panics, so that no thread is left waiting for it.

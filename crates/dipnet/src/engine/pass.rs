@@ -29,7 +29,7 @@ const EARLY_COMMIT: usize = 512;
 const HEAVIEST_BATCH: usize = 8 << 20;
 
 pub(super) struct Pass {
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     pub net: Arc<Net>,
     pub options: RunOptions,
     /// The step whose rows the caller wants.
@@ -57,6 +57,7 @@ pub(super) struct Pass {
     pub unrepeatable_in_flight: AtomicUsize,
     pub next_id: AtomicU64,
     pub halted: Mutex<Option<Error>>,
+    pub halting: AtomicBool,
 }
 
 /// What the next commit will hold.
@@ -66,6 +67,12 @@ pub(super) struct Journal {
     /// Requests whose files are to be named in that commit.
     pub unnamed: Vec<Harvest>,
     pub waiters: Vec<oneshot::Sender<()>>,
+}
+
+impl Journal {
+    pub fn is_empty(&self) -> bool {
+        self.unnamed.is_empty() && self.batch.is_empty()
+    }
 }
 
 /// News for the loop.
@@ -114,7 +121,7 @@ impl Pass {
         if !entry.events.is_empty() {
             self.watch.send(entry.events);
         }
-        if self.frontier.shared() && !entry.children.is_empty() {
+        if self.is_shared() && !entry.children.is_empty() {
             entry.children.clear();
             self.commit_now.raise();
         }
@@ -161,7 +168,22 @@ impl Pass {
     /// Ends the run with an error. The first one counts.
     pub fn halt(&self, error: Error) {
         self.halted.lock().get_or_insert(error);
-        self.watch.stop();
+        self.halting.store(true, Relaxed);
+        self.watch.wake.raise();
+    }
+
+    /// The caller has stopped the run, or an error has.
+    pub fn stopping(&self) -> bool {
+        self.watch.stopping() || self.halting.load(Relaxed)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.frontier.sharing().is_some()
+    }
+
+    /// Fails if others have taken over from this process. Precedes changes to files that no commit guards.
+    pub fn confirm(&self) -> Result<(), Error> {
+        self.frontier.sharing().map_or(Ok(()), |sharing| sharing.confirm())
     }
 
     /// A point at which tests stop the run as a crash would.

@@ -116,7 +116,10 @@ impl<'a> Transfer<'a> {
         let len = partial.version().map_or(span.end, |version| version.len);
         let gaps = partial.gaps(len);
         let left: u64 = gaps.iter().map(|gap| gap.end - gap.start).sum();
+        let has_rate = pass.net.settings.rate.is_some() || pass.step(&work.task).rate.is_some();
         let wanted = match partial.version() {
+            // An extra slot takes its turn from this process's rate alone.
+            _ if has_rate && pass.is_shared() => 1,
             Some(_) if len >= LARGE => pass.net.settings.connections().min((left / SMALLEST_SHARE) as usize),
             _ => 1,
         };

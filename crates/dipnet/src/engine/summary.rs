@@ -36,7 +36,10 @@ impl Failures {
 /// `written` is `None` for a run that was stopped.
 pub(super) fn summarise(pass: &Pass, written: Option<Vec<Written>>, resumed: bool) -> Result<Summary, Error> {
     let mut failures = std::mem::take(&mut *pass.failures.lock());
-    pass.frontier.failures(&mut |_, bytes| decode::<Failure>(bytes).map(|failure| failures.add(failure.outcome)))?;
+    let listed =
+        pass.frontier.failures(&mut |_, bytes| decode::<Failure>(bytes).map(|failure| failures.add(failure.outcome)));
+    // A stop is no error, even while the queue is out of reach.
+    listed.or_else(|error| if written.is_none() && pass.is_shared() { Ok(()) } else { Err(error) })?;
     let mut causes: Vec<Cause> = failures.causes.into_values().collect();
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
     let total = pass.watch.tally.lock().total();
@@ -89,6 +92,6 @@ pub(crate) fn status(glimpse: Glimpse) -> Result<Status, Error> {
             (false, true) => "running",
             (false, false) => "stopped",
         },
-        workers: Vec::new(),
+        workers: glimpse.workers,
     })
 }

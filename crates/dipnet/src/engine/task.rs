@@ -110,13 +110,16 @@ impl Task {
 
     /// Which crawl the task is in, and how far along. Indexes come first, then each depth's links and its pages.
     pub fn stage(&self) -> Option<Stage> {
-        let crawl = (self.step, self.trail.as_ref()?.scope.id());
+        self.trail.as_ref().map(|trail| self.stage_in(&trail.scope))
+    }
+
+    pub fn stage_in(&self, scope: &Scope) -> Stage {
         let level = match self.kind {
             Kind::Index => 0,
             Kind::Links { .. } => 2 * u64::from(self.input.depth) + 1,
             _ => 2 * u64::from(self.input.depth) + 2,
         };
-        Some(Stage { crawl, level })
+        Stage { crawl: (self.step, scope.id()), level }
     }
 }
 

@@ -3,8 +3,8 @@
 use parking_lot::Mutex;
 
 use super::{
-    Batch, CookieChange, Frontier, Lease, Leased, Ledger, MemoTest, Opened, Opening, Packed, PassHead, Shelf, Start,
-    TaskId, Visitor,
+    Appetite, Batch, CookieChange, Frontier, Lease, Leased, Ledger, MemoTest, Opened, Opening, Packed, PassHead, Shelf,
+    Start, TaskId, Visitor,
 };
 use crate::Error;
 
@@ -25,12 +25,14 @@ impl Forgetful {
             start: Start::New,
             head: PassHead { tally: opening.seeds.tally.clone(), ..PassHead::after(None, opening) },
             has_memos: false,
+            identity: opening.identity,
+            warning: None,
         })
     }
 }
 
 impl Frontier for Forgetful {
-    fn lease(&self, _: usize) -> Result<Lease, Error> {
+    fn lease(&self, _: Appetite) -> Result<Lease, Error> {
         let seeds = std::mem::take(&mut *self.seeds.lock());
         Ok(if seeds.is_empty() { Lease::Drained } else { Lease::Tasks(seeds) })
     }

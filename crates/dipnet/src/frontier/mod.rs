@@ -5,13 +5,19 @@
 
 mod forgetful;
 mod packed;
+#[cfg(feature = "redis")]
+mod redis;
+mod sharing;
 mod sqlite;
 mod tally;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "redis")]
+pub(crate) use self::redis::{Queue, Redis};
 pub(crate) use forgetful::Forgetful;
 pub(crate) use packed::Packed;
+pub(crate) use sharing::{Caller, Class, Route, Sharing};
 pub(crate) use sqlite::Sqlite;
 pub(crate) use tally::{StepTally, Tally};
 
@@ -22,6 +28,11 @@ use crate::Error;
 
 /// The version of everything stored: tables, tasks, rows and ledger entries.
 pub(crate) const FORMAT: u32 = 1;
+
+/// Receipts are kept until the system has surely written their files. Linux waits about 35 s.
+pub(crate) const RECEIPT_LIFE: std::time::Duration = std::time::Duration::from_secs(60);
+/// A failed request may hide others, so after failures an unused memo is spared for this many passes.
+const GRACE_PASSES: i64 = 8;
 
 pub(crate) type TaskId = u64;
 /// A cookie's key, and its stored form unless it was removed.
@@ -125,6 +136,9 @@ pub(crate) struct Opened {
     pub first_id: TaskId,
     /// Earlier passes left memos, so looking for one may pay.
     pub has_memos: bool,
+    /// What the job is known by. On a queue, that is its identity on the machine that first ran it.
+    pub identity: u128,
+    pub warning: Option<String>,
 }
 
 /// All that some tasks did, committed as one.
@@ -133,6 +147,8 @@ pub(crate) struct Batch {
     pub done: Vec<TaskId>,
     /// New tasks, keyed by big-endian id.
     pub tasks: Packed,
+    /// For a shared frontier, where each of `tasks` waits.
+    pub routes: Vec<Route>,
     /// Rows by channel.
     pub rows: Vec<Packed>,
     /// Fingerprints of URLs that must not be asked for again.
@@ -176,6 +192,18 @@ pub(crate) struct Leased {
     pub sent: bool,
 }
 
+/// How much a process could take on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Appetite {
+    /// Tasks in this lease, about.
+    pub most: usize,
+    /// Requests that it can have in flight, and how many more than now.
+    pub slots: usize,
+    pub idle_slots: usize,
+    /// It has no task, no file to name and nothing to commit.
+    pub idle: bool,
+}
+
 /// What a frontier has for this process to do.
 pub(crate) enum Lease {
     Tasks(Vec<Leased>),
@@ -183,6 +211,10 @@ pub(crate) enum Lease {
     Receipts(Packed),
     /// Every task of the pass is done or in this process, which is to write the results.
     Drained,
+    /// Nothing now, but other processes are still at work.
+    Wait,
+    /// Another process has written the results.
+    Finished,
 }
 
 /// The parts of the ledger.
@@ -202,6 +234,11 @@ pub(crate) enum Shelf {
 
 /// What a folder remembers from pass to pass, for all its jobs.
 pub(crate) trait Ledger {
+    /// Says, once in a commit, which entries it may swap. A shared ledger then keeps other processes from them.
+    fn reserve(&self, _shelf: Shelf, _keys: &mut dyn Iterator<Item = String>) -> Result<(), Error> {
+        Ok(())
+    }
+
     fn get(&self, shelf: Shelf, key: &[u8]) -> Result<Option<Vec<u8>>, Error>;
 
     /// Sets or removes an entry.
@@ -213,13 +250,13 @@ pub(crate) trait Ledger {
 
 /// The state of one pass. The engine leases from one thread while it commits from another.
 pub(crate) trait Frontier: Send + Sync {
-    /// Other processes work on the pass too, so new tasks are not run where they were made, but leased.
-    fn shared(&self) -> bool {
-        false
+    /// Present if other processes work on the pass too. New tasks are then not run where they were made, but leased.
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        None
     }
 
-    /// Hands over about `most` unfinished tasks that this process does not hold yet.
-    fn lease(&self, most: usize) -> Result<Lease, Error>;
+    /// Hands over some unfinished tasks that this process does not hold yet.
+    fn lease(&self, appetite: Appetite) -> Result<Lease, Error>;
 
     /// Lets `build` claim names in the ledger, then stores the batch that it returns: durably, and all or nothing.
     /// The receipts of one commit have been acted on by the time of the next.
@@ -254,6 +291,7 @@ pub(crate) struct Glimpse {
     pub head: PassHead,
     pub running: bool,
     pub failures: Vec<Vec<u8>>,
+    pub workers: Vec<String>,
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -58,6 +58,18 @@ impl Tally {
         }
     }
 
+    /// What must be added to `earlier` to give this.
+    pub fn since(&self, earlier: &Tally) -> Tally {
+        let mut change = self.clone();
+        for (step, &StepTally { ok, failed, skipped, pending, reused, saved, rows, .. }) in earlier.0.iter().enumerate()
+        {
+            let [ok, failed, skipped, pending, reused, saved, rows] =
+                [ok, failed, skipped, pending, reused, saved, rows].map(i64::saturating_neg);
+            change.step_mut(step).add(&StepTally { ok, failed, skipped, pending, reused, saved, rows, filled: 0 });
+        }
+        change
+    }
+
     pub fn total(&self) -> StepTally {
         let mut total = StepTally::default();
         self.0.iter().for_each(|step| total.add(step));

@@ -98,6 +98,10 @@ impl<J> Queue<J> {
         self.steps[at].1.take(now, interval);
     }
 
+    pub fn rate_of(&mut self, step: u64) -> Option<&mut Spacing> {
+        self.steps.iter_mut().find(|(id, _)| *id == step).map(|(_, spacing)| spacing)
+    }
+
     /// Takes out every request that `chosen` picks.
     pub fn remove(&mut self, chosen: impl Fn(&J) -> bool, mut removed: impl FnMut(Entry<J>)) {
         for (_, lane) in &mut self.lanes {

@@ -190,6 +190,15 @@ impl<J: Job> Scheduler<J> {
         free
     }
 
+    /// Puts off the next turn of a step's rate, or else of the host's.
+    pub fn hold_rate(&mut self, now: Seconds, at: usize, step: Option<u64>, until: Seconds) {
+        let host = &mut self.seats[at].host;
+        if let Some(rate) = step.map_or(Some(&mut host.rate), |step| host.queue.rate_of(step)) {
+            rate.set(rate.due().max(until));
+        }
+        self.review(now, at);
+    }
+
     /// Frees a slot that has no result to report: one borrowed, or a cancelled request's.
     pub fn release(&mut self, now: Seconds, at: usize) {
         self.running -= 1;

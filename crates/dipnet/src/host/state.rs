@@ -37,8 +37,8 @@ pub(super) struct Host<J> {
     pub awaited: usize,
     /// Requests that are waiting out a backoff.
     pub resting: usize,
-    /// The turns of `--rate`. A rate shared with other processes would take its turns from them here.
-    rate: Spacing,
+    /// The turns of `--rate`.
+    pub rate: Spacing,
     pace: Pace,
     quota: Quota,
     outage: Option<Outage>,

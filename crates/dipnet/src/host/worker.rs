@@ -246,6 +246,15 @@ impl Turn {
         borrowed.then(|| Slot { shared: Arc::clone(&self.shared), host: self.host })
     }
 
+    /// This request waits `wait` for a turn that other processes share: the next one of `--rate`, or of its step's
+    /// rate, does not start before then.
+    pub fn hold_rate(&self, of_step: bool, wait: Duration) {
+        let (mut state, now) = self.shared.lock();
+        let step = self.terms.step.filter(|_| of_step).map(|(id, _)| id);
+        state.scheduler.hold_rate(now, self.host, step, now + wait.as_secs_f64());
+        self.shared.dispatch(state, now);
+    }
+
     /// Whether a redirect may go to `url`, by the rules that are already known.
     pub fn robots_allow(&self, url: &Url) -> bool {
         !self.obeys_robots || self.shared.robots.allows(url)

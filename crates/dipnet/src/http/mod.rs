@@ -42,6 +42,8 @@ use self::lane::{Link, Need};
 use self::pool::Pool;
 pub(crate) use self::pool::socket_budget;
 use self::proxy::Proxies;
+#[cfg(any(feature = "redis", feature = "s3"))]
+pub(crate) use self::tls::choose_crypto;
 use crate::fault::{Fault, FaultKind, Retry};
 use crate::request::{Head, Outgoing};
 use crate::{Error, Settings};

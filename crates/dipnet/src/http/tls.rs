@@ -202,3 +202,9 @@ impl Verifier {
         if self.insecure { Ok(HandshakeSignatureValid::assertion()) } else { verdict }
     }
 }
+
+/// The Redis and S3 clients use the process's TLS provider, and panic if it is in doubt.
+#[cfg(any(feature = "redis", feature = "s3"))]
+pub(crate) fn choose_crypto() {
+    let _already_chosen = provider().install_default();
+}

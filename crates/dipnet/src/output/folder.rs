@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use super::digest::{Digest, Digester};
+use super::digest::{Digest, Digester, hash};
 use super::name;
 use crate::Error;
 
@@ -19,6 +19,14 @@ pub(crate) const STATE: &str = ".dipnet";
 
 /// Where finished files live. Paths are relative, with `/`.
 pub(crate) trait Store: Send + Sync {
+    /// How many files are best placed side by side.
+    fn at_once(&self) -> usize {
+        1
+    }
+
+    /// Says that `len` is about to be asked for these, so that a distant store can look them up together.
+    fn foresee(&self, _paths: &mut dyn Iterator<Item = &str>) {}
+
     /// The length of whatever has this name.
     fn len(&self, path: &str) -> io::Result<Option<u64>>;
 
@@ -48,6 +56,8 @@ pub(crate) struct Folder {
     pub store: Box<dyn Store>,
     /// Holds the state folder and the parts.
     root: PathBuf,
+    /// `BUCKET/PREFIX`, if finished files go there.
+    bucket: Option<String>,
     /// This job's parts, of this run and of earlier ones.
     parts: String,
     run: u32,
@@ -57,8 +67,10 @@ pub(crate) struct Folder {
 impl Folder {
     /// Makes the folder and its state folder, which only the owner may read.
     pub fn open(out: &Path, job: u128) -> Result<Self, Error> {
-        let root = std::path::absolute(if out.as_os_str().is_empty() { Path::new(".") } else { out })
-            .and_then(|root| fs::create_dir_all(&root).map(|()| root))
+        let bucket = bucket_address(out);
+        let remote = bucket.map(open_bucket).transpose()?;
+        let root = std::path::absolute(local_root(out))
+            .and_then(|root| if remote.is_some() { Ok(root) } else { fs::create_dir_all(&root).map(|()| root) })
             .map_err(|cause| Error::file("create", out, &cause))?;
         let mut private = fs::DirBuilder::new();
         #[cfg(unix)]
@@ -66,12 +78,37 @@ impl Folder {
         let state = root.join(STATE);
         private.recursive(true).create(&state).map_err(|cause| Error::file("create", &state, &cause))?;
         Ok(Self {
-            store: Box::new(Disk { root: root.clone(), prepared: Mutex::default() }),
+            store: remote.unwrap_or_else(|| Box::new(Disk { root: root.clone(), prepared: Mutex::default() })),
+            bucket: bucket.map(str::to_owned),
             root,
-            parts: format!("{STATE}/parts/{:016x}", job as u64),
+            parts: parts_of(job),
             run: fastrand::u32(..),
             next_part: AtomicU64::new(0),
         })
+    }
+
+    /// Keeps the parts where the processes that know the job as `job` do.
+    pub fn set_job(&mut self, job: u128) {
+        self.parts = parts_of(job);
+    }
+
+    /// The same for every process that reaches this folder, by whatever path.
+    #[cfg(feature = "redis")]
+    pub fn id(&self) -> Result<u128, Error> {
+        let path = self.state().join("id");
+        let stamp = || {
+            if !path.exists() {
+                let mut stamp = tempfile::NamedTempFile::new_in(self.state())?;
+                writeln!(stamp, "{} {}", jiff::Timestamp::now(), fastrand::u64(..))?;
+                stamp.as_file().sync_data()?;
+                let _another_came_first = stamp.persist_noclobber(&path);
+            }
+            fs::read(&path).map(hash)
+        };
+        self.bucket
+            .as_ref()
+            .map_or_else(stamp, |bucket| Ok(hash(bucket)))
+            .map_err(|cause| Error::file("write", &path, &cause))
     }
 
     pub fn state(&self) -> PathBuf {
@@ -80,7 +117,12 @@ impl Folder {
 
     /// Finished files stay on this machine's file system.
     pub fn is_local(&self) -> bool {
-        true
+        self.bucket.is_none()
+    }
+
+    /// A stored file's name, for messages.
+    pub fn shown(&self, path: &str) -> PathBuf {
+        self.bucket.as_ref().map_or_else(|| self.local(path), |bucket| format!("s3://{bucket}/{path}").into())
     }
 
     pub fn local(&self, path: &str) -> PathBuf {
@@ -138,8 +180,33 @@ impl Folder {
     }
 
     pub fn error(&self, verb: &str, path: &str, cause: &io::Error) -> Error {
-        Error::file(verb, &self.local(path), cause)
+        Error::file(verb, &self.shown(path), cause)
     }
+}
+
+/// The folder that holds the state of `out`. That of a bucket is inside the current folder's.
+pub(crate) fn local_root(out: &Path) -> PathBuf {
+    match bucket_address(out) {
+        Some(bucket) => Path::new(STATE).join(format!("s3-{:016x}", hash(bucket) as u64)),
+        None if out.as_os_str().is_empty() => ".".into(),
+        None => out.into(),
+    }
+}
+
+fn bucket_address(out: &Path) -> Option<&str> {
+    let (scheme, address) = out.to_str()?.split_once("://")?;
+    scheme.eq_ignore_ascii_case("s3").then(|| address.trim_end_matches('/'))
+}
+
+fn open_bucket(_address: &str) -> Result<Box<dyn Store>, Error> {
+    #[cfg(feature = "s3")]
+    return Ok(Box::new(super::s3::Bucket::open(_address)?));
+    #[cfg(not(feature = "s3"))]
+    return Err(Error::lacking("-o s3://…", "s3"));
+}
+
+fn parts_of(job: u128) -> String {
+    format!("{STATE}/parts/{:016x}", job as u64)
 }
 
 /// Creates a new file, and the folders above it if they are missing.

@@ -1,4 +1,4 @@
-//! Names, whole files, joins and record formats. Nothing here touches the network.
+//! Names, whole files, joins and record formats. Nothing here knows of requests.
 
 pub(crate) mod claim;
 pub(crate) mod digest;
@@ -9,4 +9,6 @@ pub(crate) mod name;
 pub(crate) mod partial;
 pub(crate) mod records;
 pub(crate) mod results;
+#[cfg(feature = "s3")]
+mod s3;
 pub(crate) mod sort;

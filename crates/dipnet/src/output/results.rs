@@ -115,7 +115,7 @@ impl Results<'_> {
         if self.folder.len(path)?.is_none() {
             return Ok(Present::Nothing);
         }
-        let shown = self.folder.local(path);
+        let shown = self.folder.shown(path);
         let Some(now) = self.folder.digest(path) else {
             return Err(Error::Usage(format!(
                 "{} is a folder, or cannot be read; choose another name",

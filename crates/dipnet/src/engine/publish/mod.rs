@@ -55,10 +55,12 @@ pub(super) fn publish(pass: &Pass, folder: &Folder) -> Result<Vec<Written>, Erro
     }
     for file in &approved {
         pass.crash_point()?;
+        pass.confirm()?;
         results.carry_out(file)?;
     }
     refusal.map_or(Ok(()), Err)?;
     pass.crash_point()?;
+    pass.confirm()?;
     folder.discard_all_parts();
     let clean = pass.watch.tally.lock().total().failed == 0;
     if clean {

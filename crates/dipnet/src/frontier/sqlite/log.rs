@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Error;
-use crate::frontier::{Batch, Packed, TaskId, Visitor, damaged, decode, encode, now_ms};
+use crate::frontier::{Batch, Packed, RECEIPT_LIFE, TaskId, Visitor, damaged, decode, encode, now_ms};
 
 pub(super) const TASKS: i64 = 0;
 const CHANGES: i64 = 1;
@@ -16,8 +16,7 @@ pub(super) const ROWS: i64 = 16;
 
 /// Changes are folded into one entry after this many, so that resuming stays quick.
 const CHANGES_PER_SNAPSHOT: u32 = 256;
-/// Receipts are kept until the system has surely written their files. Linux waits about 35 s.
-const RECEIPT_LIFE_MS: i64 = 60_000;
+const RECEIPT_LIFE_MS: i64 = RECEIPT_LIFE.as_millis() as i64;
 
 /// One job's log, and the sets that replaying it gives.
 pub(super) struct Log {

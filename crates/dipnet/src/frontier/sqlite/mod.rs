@@ -15,15 +15,13 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use self::database::Reader;
 use self::log::Log;
 use super::{
-    Batch, CookieChange, Frontier, Glimpse, Lease, Leased, Ledger, MemoTest, Opened, Opening, Packed, PassHead, Start,
-    TaskId, Visitor, decode, encode, now_ms,
+    Appetite, Batch, CookieChange, Frontier, GRACE_PASSES, Glimpse, Lease, Leased, Ledger, MemoTest, Opened, Opening,
+    Packed, PassHead, Start, TaskId, Visitor, decode, encode, now_ms,
 };
 use crate::Error;
 
 /// How many finished jobs a folder remembers for `status`. Their files stay known for good.
 const SPENT_JOBS: i64 = 50;
-/// A failed request may hide others, so after failures an unused memo is spared for this many passes.
-const GRACE_PASSES: i64 = 8;
 
 pub(crate) struct Sqlite {
     job: i64,
@@ -117,7 +115,7 @@ impl Sqlite {
             cookies: Mutex::new(cookies),
             _lock: lock,
         });
-        Ok(Opened { frontier, start, head, first_id, has_memos })
+        Ok(Opened { frontier, start, head, first_id, has_memos, identity: opening.identity, warning: None })
     }
 
     /// The folder's most recently active pass.
@@ -137,19 +135,19 @@ impl Sqlite {
         })?;
         let lock = File::open(database::lock_path(state, u128::from_be_bytes(identity)));
         let running = lock.is_ok_and(|lock| lock.try_lock_shared().is_err());
-        Ok(Some(Glimpse { label, head: decode(&head)?, running, failures }))
+        Ok(Some(Glimpse { label, head: decode(&head)?, running, failures, workers: Vec::new() }))
     }
 }
 
 impl Frontier for Sqlite {
-    fn lease(&self, most: usize) -> Result<Lease, Error> {
+    fn lease(&self, appetite: Appetite) -> Result<Lease, Error> {
         let mut unleased = self.unleased.lock();
         let db = self.reader.0.lock();
         if let Some(seq) = unleased.receipts.pop_front() {
             return Ok(Lease::Receipts(log::read(&db, seq)?.into()));
         }
         let mut tasks = Vec::new();
-        while tasks.len() < most
+        while tasks.len() < appetite.most
             && let Some(seq) = unleased.entries.pop_front()
         {
             for pair in Packed::pairs(&log::read(&db, seq)?) {

@@ -1,0 +1,57 @@
+-- Stores one batch. Commits are numbered, so that one whose answer was lost can be sent again.
+if not is_member() then return redis.error_reply(FENCED) end
+local mine, serial = of(me, 'worker'), number()
+local stored = tonumber(call('HGET', mine, 'commits'))
+if stored == serial then return end
+if stored ~= serial - 1 then
+  -- Redis came back without the commits that this one builds on.
+  dismiss(me)
+  return redis.error_reply(FENCED)
+end
+-- A full Redis refuses only a script's first write, so the batch goes in whole or not at all.
+call('HSET', mine, 'commits', serial, 'busy', 1)
+call('HSET', job .. ':tallies', me, take())
+
+add_tasks()
+bulk('SADD', job .. ':sent', ARGV, span())
+bulk('SREM', job .. ':sent', ARGV, span())
+local any_sent = call('EXISTS', job .. ':sent') == 1
+for _ = 1, number() do
+  local lane = take()
+  local first, last = span()
+  bulk('HDEL', of(me, 'held'), ARGV, first, last)
+  if any_sent then bulk('SREM', job .. ':sent', ARGV, first, last) end
+  count(lane, first - last - 1)
+end
+
+local channels = number()
+for channel = 0, channels - 1 do
+  local rows = take()
+  if rows ~= '' then call('RPUSH', job .. ':rows:' .. channel, rows) end
+end
+if channels > (tonumber(call('HGET', job, 'channels')) or 0) then call('HSET', job, 'channels', channels) end
+
+bulk('HDEL', job .. ':failures', ARGV, span())
+bulk('HSET', job .. ':failures', ARGV, span())
+
+-- A memo begins with the job and the pass that last used it.
+local stamp = take()
+bulk('HSET', folder .. ':memos', ARGV, span())
+local first, last = span()
+for i = first, last do
+  local memo = call('HGET', folder .. ':memos', ARGV[i])
+  if memo then call('HSET', folder .. ':memos', ARGV[i], stamp .. memo:sub(#stamp + 1)) end
+end
+
+local receipts, outlived = take(), number()
+if outlived > 0 then call('LTRIM', of(me, 'receipts'), outlived, -1) end
+if receipts ~= '' then call('RPUSH', of(me, 'receipts'), receipts) end
+
+for _ = 1, number() do
+  local key = take()
+  call('HSET', job .. ':cookies', key, me .. take())
+  call('ZADD', job .. ':cookie-order', call('HINCRBY', job, 'cookie', 1), key)
+end
+
+write_ledger()
+unlock(me)
