@@ -1,6 +1,7 @@
 //! Jobs built in code.
 
 use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -90,14 +91,15 @@ impl Step {
     /// Makes rows with a closure, for what expressions cannot say. It takes the place of `each`.
     ///
     /// The closure gets the reply and the row that the request was made from. Each item that it returns is `it`,
-    /// and its entries are the row's new fields unless the step has `fields`. Its error fails the request.
+    /// and its entries are the row's new fields unless the step has `fields`. Its error or panic fails the request.
     /// dipnet cannot see the closure's code change, so run with [`Again::Fresh`](crate::Again) after editing it.
     pub fn extract<T: Serialize>(
         mut self,
         closure: impl Fn(&Reply, &Row) -> Result<Vec<T>, Box<dyn std::error::Error>> + Send + Sync + 'static,
     ) -> Self {
         self.extractor = Some(Arc::new(move |reply, row| {
-            let items = closure(reply, row).map_err(|cause| cause.to_string())?;
+            let items = catch_unwind(AssertUnwindSafe(|| closure(reply, row))).map_err(|_| "the closure panicked")?;
+            let items = items.map_err(|cause| cause.to_string())?;
             let text = |item| serde_json::to_string(item).map_err(|cause| cause.to_string());
             items.iter().map(|item| json::parse(&text(item)?).map_err(|fault| fault.message)).collect()
         }));

@@ -100,7 +100,7 @@ impl Job {
 /// A command's URLs, ready to be read.
 pub(super) struct Given {
     pub urls: Arc<Urls>,
-    pub patterns: Vec<Pattern>,
+    pub patterns: Vec<Arc<Pattern>>,
     pub list: Option<List>,
     /// The field that holds the URL.
     pub column: Arc<str>,
@@ -109,7 +109,7 @@ pub(super) struct Given {
 impl Command {
     pub fn open(&self) -> Result<Given, Error> {
         let urls = self.urls.clone();
-        let patterns = urls.patterns.iter().map(|url| Pattern::parse(url)).collect::<Result<_, _>>()?;
+        let patterns = urls.patterns.iter().map(|url| Pattern::parse(url).map(Arc::new)).collect::<Result<_, _>>()?;
         let wanted = urls.url_column.clone().map_or(UrlColumn::Find, UrlColumn::Named);
         let list = urls.list.as_deref().map(|path| List::open(path, wanted)).transpose()?;
         let column = list.as_ref().and_then(List::url_column).cloned().unwrap_or_else(|| "line".into());
@@ -143,7 +143,10 @@ impl Given {
 
     pub fn count(&self) -> u64 {
         let listed = self.list.as_ref().map_or(0, List::estimate);
-        self.patterns.iter().map(Pattern::len).fold(self.urls.plain.len() as u64 + listed, u64::saturating_add)
+        self.patterns
+            .iter()
+            .map(|pattern| pattern.len())
+            .fold(self.urls.plain.len() as u64 + listed, u64::saturating_add)
     }
 
     /// Whether all the URLs are sure to be on one host.

@@ -7,10 +7,10 @@ use minijinja::Value;
 use super::command::Given;
 use super::list::{List, UrlColumn};
 use super::origin::Origin;
-use crate::Error;
 use crate::extract::expr::{Context, Expr, Globals, Sink, Template, value};
 use crate::extract::step::Input;
 use crate::fault::{Fault, FaultKind};
+use crate::{Error, Row};
 
 /// An input, and the fault that it fails with if it could not be made.
 type Item = (Input, Option<Fault>);
@@ -50,8 +50,12 @@ impl Iterator for Expansion {
     type Item = Item;
 
     fn next(&mut self) -> Option<Item> {
-        let (input, fault) = self.items.next()?;
-        self.given += 1;
+        self.nth(0)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<Item> {
+        let (input, fault) = self.items.nth(n)?;
+        self.given += n as u64 + 1;
         Some((Input { index: self.given, ..input }, fault))
     }
 }
@@ -70,50 +74,100 @@ impl Source {
             Some(Rows::List(list)) => (listed(list, given).map_err(ExpandError::Fatal)?, list.estimate()),
             Some(Rows::ListAt(path, origin)) => {
                 let escape = |out: &mut String, value: &str| out.push_str(&crate::output::name::segment(value));
-                let path = path
-                    .render(&Context::new(&self.globals, given), Sink::Escaped(&escape))
-                    .map_err(ExpandError::Failed)?;
+                // A server's value must not choose among this machine's folders.
+                let sink = if given.base.is_some() { Sink::Escaped(&escape) } else { Sink::Text };
+                let path = path.render(&Context::new(&self.globals, given), sink).map_err(ExpandError::Failed)?;
                 let opened = List::open(&origin.beside(path), UrlColumn::NotNeeded);
                 let rows = opened.and_then(|list| Ok((listed(&list, given)?, list.estimate())));
                 rows.map_err(|error| ExpandError::Failed(Fault::new(FaultKind::Extract, error.to_string())))?
             }
             Some(Rows::Command(command)) => {
-                (self.arguments(command, given).map_err(ExpandError::Fatal)?, command.count())
+                (Self::arguments(command, given).map_err(ExpandError::Fatal)?, command.count())
             }
         };
         for (number, (_, each)) in self.loops.iter().enumerate() {
             estimate =
                 estimate.saturating_mul(each.values(&Context::new(&self.globals, given)).map_or(1, |(count, _)| count));
             let source = self.clone();
-            items = Box::new(items.flat_map(move |item| source.repeat(number, item)));
+            items = Box::new(Runs::new(items.map(move |item| source.repeat(number, item))));
         }
         Ok(Expansion { items, estimate, given: 0 })
     }
 
-    fn arguments(self: &Arc<Self>, command: &Given, given: &Input) -> Result<Items, Error> {
-        let (source, urls, column) = (self.clone(), command.urls.clone(), command.column.clone());
-        let lengths: Vec<u64> = command.patterns.iter().map(|pattern| pattern.len()).collect();
-        let places = lengths.into_iter().enumerate().flat_map(|(pattern, len)| (0..len).map(move |n| (pattern, n)));
-        let expanded = places.filter_map(move |(pattern, n)| match &source.rows {
-            Some(Rows::Command(command)) => Some(command.patterns[pattern].get(n)),
-            _ => None,
-        });
-        let plain = (0..urls.plain.len()).map(move |n| urls.plain[n].clone());
-        let start = given.clone();
-        let arguments = expanded.chain(plain).map(move |url| (with(&start, &column, url.into()), None));
-        let listed = command.list.as_ref().map(|list| listed(list, given)).transpose()?;
-        Ok(Box::new(arguments.chain(listed.into_iter().flatten())))
+    fn arguments(command: &Given, given: &Input) -> Result<Items, Error> {
+        let run = |count: u64, url: Box<dyn Fn(u64) -> String + Send>| -> (u64, Items) {
+            let (given, column) = (given.clone(), command.column.clone());
+            (count, Box::new(Lazily(0..count, move |n| (with(&given, &column, url(n).into()), None))))
+        };
+        let mut runs = Vec::new();
+        for pattern in command.patterns.iter().cloned() {
+            runs.push(run(pattern.len(), Box::new(move |n| pattern.get(n))));
+        }
+        let urls = command.urls.clone();
+        runs.push(run(urls.plain.len() as u64, Box::new(move |n| urls.plain[n as usize].clone())));
+        if let Some(list) = &command.list {
+            runs.push((u64::MAX, listed(list, given)?));
+        }
+        Ok(Box::new(Runs::new(runs.into_iter())))
     }
 
-    fn repeat(&self, number: usize, (input, fault): Item) -> Items {
+    /// The rows that one loop makes of one row, and their number.
+    fn repeat(&self, number: usize, (input, fault): Item) -> (u64, Items) {
         let (name, each) = &self.loops[number];
         match fault.map_or_else(|| each.values(&Context::new(&self.globals, &input)), Err) {
-            Ok((_, values)) => {
+            Ok((count, values)) => {
                 let name = name.clone();
-                Box::new(values.map(move |value| (with(&input, &name, value), None)))
+                (count, Box::new(Lazily(values, move |value| (with(&input, &name, value), None))))
             }
-            Err(fault) => Box::new(std::iter::once((input, Some(fault)))),
+            Err(fault) => (1, Box::new(std::iter::once((input, Some(fault))))),
         }
+    }
+}
+
+/// As `map`, but `nth` does no work for what it passes. A resumed job winds forward over millions of rows.
+struct Lazily<I, F>(I, F);
+
+impl<I: Iterator, T, F: FnMut(I::Item) -> T> Iterator for Lazily<I, F> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.next().map(&mut self.1)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<T> {
+        self.0.nth(n).map(&mut self.1)
+    }
+}
+
+/// As `flatten`, over runs whose lengths are known, so that `nth` passes whole runs.
+struct Runs<I> {
+    rest: I,
+    left: u64,
+    current: Items,
+}
+
+impl<I> Runs<I> {
+    fn new(runs: I) -> Self {
+        Self { rest: runs, left: 0, current: Box::new(std::iter::empty()) }
+    }
+}
+
+impl<I: Iterator<Item = (u64, Items)>> Iterator for Runs<I> {
+    type Item = Item;
+
+    fn next(&mut self) -> Option<Item> {
+        self.nth(0)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<Item> {
+        let mut n = n as u64;
+        while n >= self.left {
+            n -= self.left;
+            self.left = 0;
+            (self.left, self.current) = self.rest.next()?;
+        }
+        self.left -= n + 1;
+        self.current.nth(n as usize)
     }
 }
 
@@ -125,7 +179,7 @@ fn with(input: &Input, name: &Arc<str>, value: Value) -> Input {
 
 fn listed(list: &List, given: &Input) -> Result<Items, Error> {
     let given = given.clone();
-    Ok(Box::new(list.rows()?.map(move |(line, row)| {
+    Ok(Box::new(Lazily(list.rows()?, move |(line, row): (u64, Result<Row, Fault>)| {
         let mut input = Input { line, ..given.clone() };
         match row {
             Ok(row) if input.row.is_empty() => input.row = row,
@@ -167,7 +221,7 @@ impl Loop {
                 } else {
                     ((to - from) / by + 1).min(u64::MAX.into()) as u64
                 };
-                Ok((count, Box::new((0..count).map(move |n| Value::from((from + i128::from(n) * by) as i64)))))
+                Ok((count, Box::new(Lazily(0..count, move |n: u64| Value::from((from + i128::from(n) * by) as i64)))))
             }
         }
     }

@@ -67,15 +67,23 @@ impl Job {
     }
 
     fn read(origin: Origin) -> Result<Self, Error> {
-        let origin = Origin { text: origin.text.replace("\r\n", "\n").into(), ..origin };
+        let origin = Origin {
+            text: origin.text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").into(),
+            ..origin
+        };
         let spec = toml::from_str(&origin.text).map_err(|cause| origin.unreadable(&cause))?;
         let data = toml::from_str(&origin.text).map_err(|cause| origin.unreadable(&cause))?;
         Self::assemble(spec, &data, origin)
     }
 
     fn assemble(mut spec: JobSpec, data: &Data, origin: Origin) -> Result<Self, Error> {
-        let Settings { cookies, cacert, .. } = &mut spec.settings;
-        [cookies, cacert].into_iter().flatten().for_each(|path| *path = origin.beside(&*path));
+        let Settings { cookies, cacert, browser, .. } = &mut spec.settings;
+        // A browser's bare name is looked up on PATH.
+        let browser = browser.as_mut().filter(|browser| browser.components().count() > 1);
+        [cookies.as_mut(), cacert.as_mut(), browser]
+            .into_iter()
+            .flatten()
+            .for_each(|path| *path = origin.beside(&*path));
         let definitions =
             data["step"].as_object().into_iter().flatten().map(|(name, step)| (name.clone(), step.clone()));
         let mut job = Self { spec, definitions: definitions.collect(), origin, ..Self::default() };
@@ -92,8 +100,10 @@ impl Job {
 
     /// Overrides a var with a value written as text, which is read as the var's own type.
     pub fn var(self, name: &str, text: &str) -> Result<Self, Error> {
+        let is_date = self.spec.vars.get(name).and_then(compile::date).is_some();
         let (fits, wanted): (fn(&Data) -> bool, _) = match self.spec.vars.get(name) {
-            None | Some(Data::String(_) | Data::Null) => return self.var_value(name, text.into()),
+            _ if is_date => return self.set_var(name, text.into()),
+            None | Some(Data::String(_) | Data::Null) => return self.set_var(name, text.into()),
             Some(Data::Bool(_)) => (Data::is_boolean, "true or false"),
             Some(Data::Number(number)) if number.is_f64() => (Data::is_number, "a number"),
             Some(Data::Number(_)) => (Data::is_i64, "a whole number"),
@@ -102,14 +112,18 @@ impl Job {
         };
         let as_toml = || toml::from_str::<Data>(&format!("value = {text}")).ok().map(|mut table| table["value"].take());
         let value = serde_json::from_str(text).ok().or_else(as_toml).filter(fits);
-        self.var_value(
-            name,
-            value.ok_or_else(|| Error::Usage(format!("the var `{name}` takes {wanted}, not `{text}`")))?,
-        )
+        self.set_var(name, value.ok_or_else(|| Error::Usage(format!("the var `{name}` takes {wanted}, not `{text}`")))?)
     }
 
-    /// Overrides a var.
-    pub fn var_value(mut self, name: &str, value: Data) -> Result<Self, Error> {
+    /// Overrides a var. A text given for a var of another type is read as that type.
+    pub fn var_value(self, name: &str, value: Data) -> Result<Self, Error> {
+        match value.as_str() {
+            Some(text) => self.var(name, text),
+            None => self.set_var(name, value),
+        }
+    }
+
+    fn set_var(mut self, name: &str, value: Data) -> Result<Self, Error> {
         let Some(var) = self.spec.vars.get_mut(name) else {
             let hint = did_you_mean(name, self.spec.vars.keys().map(String::as_str));
             return Err(Error::Usage(format!("{} has no var `{name}`; {hint}", self.origin.name())));

@@ -8,9 +8,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use unicode_width::UnicodeWidthStr;
 
-use crate::Error;
 use crate::extract::expr::Flaw;
-use crate::suggest::{did_you_mean, lookalike};
+use crate::suggest::{closest, did_you_mean, lookalike};
+use crate::{Error, Settings};
 
 #[derive(Clone, Default)]
 pub(super) struct Origin {
@@ -47,23 +47,50 @@ impl Origin {
         let Some(span) = cause.span() else { return Error::Usage(format!("{}: {message}", self.name())) };
         let start = self.text[..self.text.floor_char_boundary(span.start)].rfind('\n').map_or(0, |end| end + 1);
         let line = self.text[start..].lines().next().unwrap_or_default();
-        let typed = || lookalike(line).map(|(_, hint)| hint);
-        let escape = || {
-            message
-                .contains("escape")
-                .then(|| "a backslash needs single quotes, as in 'C:\\lists' or '\\d+'".to_owned())
-        };
-        self.error_at(span, &message, hint.or_else(escape).or_else(typed))
+        let offset = self.text.floor_char_boundary(span.start) - start;
+        self.error_at(span, &message, hint.or_else(|| syntax_hint(&message, line, offset)))
     }
+}
+
+/// The likely cause of a TOML error at `offset` of `line`.
+fn syntax_hint(message: &str, line: &str, offset: usize) -> Option<String> {
+    let (key, rest) = (line.split(['"', '\'', '#']).next()?, line.get(offset..)?.split('#').next()?);
+    let in_open_text = || lookalike(line).filter(|_| line.matches('"').count() % 2 == 1);
+    let typed = lookalike(key).or_else(|| lookalike(rest).filter(|(at, _)| *at == 0)).or_else(in_open_text);
+    Some(match typed {
+        _ if message.contains("escape") || message.contains("unicode") => {
+            "between double quotes a backslash is written twice; between '''three single quotes''', once".into()
+        }
+        Some((_, hint)) => hint,
+        None if message.contains("unquoted key") => "put such a key in quotes, as in fields.\"标题\" = \"…\"".into(),
+        None if message.contains("a step") => "a step begins with its name, as in [step.page]".into(),
+        None if message.contains("expected") && line.matches('"').count() > 2 => {
+            "between double quotes, quote with single ones, as in \"css('h1').text\"".into()
+        }
+        None => return None,
+    })
 }
 
 /// Splits serde's words for an unknown key into a message and a suggestion.
 pub(super) fn explain(message: &str) -> (String, Option<String>) {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next().filter(|_| message.starts_with("unknown field")) {
-        Some(typed) => (format!("unknown key `{typed}`"), Some(did_you_mean(typed, quoted))),
-        None => (message.trim().replace("missing field", "missing key"), None),
-    }
+    let Some(typed) = quoted.next().filter(|_| message.starts_with("unknown field")) else {
+        return (message.trim().replace("missing field", "missing key").replace("struct StepSpec", "a step"), None);
+    };
+    let choices: Vec<&str> = quoted.collect();
+    let (at_top, in_step) = (choices.contains(&"step"), choices.contains(&"each"));
+    let hint = match typed {
+        _ if (at_top || in_step) && Settings::NAMES.contains(&typed) => "it belongs under [settings]".into(),
+        _ if at_top && closest(typed, choices.iter().copied()).is_none() => {
+            "a step's keys go under [step.NAME], and values of your own under [vars]".into()
+        }
+        "params" if in_step => "did you mean `query`?".into(),
+        "data" if in_step => "did you mean `form` or `json`?".into(),
+        "encoding" if in_step => "did you mean `charset`?".into(),
+        "if" | "filter" if in_step => "did you mean `where`?".into(),
+        _ => did_you_mean(typed, choices),
+    };
+    (format!("unknown key `{typed}`"), Some(hint))
 }
 
 /// The line of `text` that holds `span`, a caret under that, and the hint.

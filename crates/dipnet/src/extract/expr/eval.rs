@@ -15,6 +15,10 @@ use super::value::{self, is_absent, is_missing};
 /// MiniJinja counts 64 bytes of text as one step of work.
 const BYTES_A_STEP: usize = 64;
 
+/// MiniJinja's filters that want a text, and so take a selection's.
+const TEXT_FILTERS: [&str; 11] =
+    ["trim", "lower", "upper", "title", "capitalize", "replace", "split", "lines", "indent", "urlencode", "format"];
+
 type Values = SmallVec<[Value; 4]>;
 
 pub(super) struct Eval<'a> {
@@ -101,6 +105,9 @@ impl<'a> Eval<'a> {
             Node::Attr(subject, name) => {
                 let from = self.value(subject)?;
                 let found = value::attribute(&from, name);
+                if found.kind() == ValueKind::Invalid {
+                    return Err(Problem::Invalid(format!("`{node}`: {found}")));
+                }
                 self.trace(node, &found, subject, &from);
                 found
             }
@@ -206,6 +213,17 @@ impl<'a> Eval<'a> {
     fn call(&mut self, node: &Node, call: &Call) -> Result<Value, Problem> {
         let name = &*call.name;
         let mut args = self.values(&call.args)?;
+        let is_filter = call.kind == CallKind::Filter;
+        if let Some(nodes) = args.first_mut().filter(|first| value::as_selection(first).is_some())
+            && is_filter
+            && TEXT_FILTERS.contains(&name)
+        {
+            let text = value::attribute(nodes, "text");
+            if text.is_undefined() {
+                return Ok(self.lost(&call.args[0], nodes));
+            }
+            *nodes = text;
+        }
         let subject = args.first().cloned().unwrap_or_default();
         let takes_missing = match (call.kind, name) {
             (CallKind::Test, "none") => return Ok(is_absent(&subject).into()),
@@ -214,7 +232,7 @@ impl<'a> Eval<'a> {
             (CallKind::Filter, "tojson") => subject.is_none(),
             _ => false,
         };
-        let lost = |(at, arg): (usize, &Value)| arg.is_undefined() || (at == 0 && arg.is_none());
+        let lost = |(at, arg): (usize, &Value)| arg.is_undefined() || (arg.is_none() && (at == 0 || name == "format"));
         if !takes_missing && let Some(at) = args.iter().enumerate().position(lost) {
             return Ok(self.lost(&call.args[at], &args[at]));
         }

@@ -202,7 +202,10 @@ impl<'a> Lower<'a> {
                 self.uses.index = true;
                 return Ok(Node::Index);
             }
-            "it" if self.known.it.is_some() => return Ok(Node::It),
+            "it" if self.known.it.is_some() => {
+                self.uses.reply = true;
+                return Ok(Node::It);
+            }
             "it" => (
                 "there is no `it` here".into(),
                 "`it` is the element of this step's `each`, in `where`, `fields`, `save` and `join`; later steps see only the fields".into(),

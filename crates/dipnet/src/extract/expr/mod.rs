@@ -80,10 +80,6 @@ impl Expr {
         Self { node: Node::Const(value), uses: Uses::default(), site, written: "".into() }
     }
 
-    pub fn as_constant(&self) -> Option<&Value> {
-        if let Node::Const(value) = &self.node { Some(value) } else { None }
-    }
-
     /// Whether the value is sure to be a selection.
     pub fn selects(&self) -> bool {
         self.node.selects(false)

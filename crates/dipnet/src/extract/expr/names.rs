@@ -69,6 +69,7 @@ pub(crate) struct Uses {
     pub row: bool,
     pub index: bool,
     pub now: bool,
+    /// The reply, or an element of `each`.
     pub reply: bool,
     /// More of the reply than its head and first bytes.
     pub body: bool,

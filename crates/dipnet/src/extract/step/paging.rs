@@ -26,6 +26,8 @@ pub(crate) struct Paging {
     /// Page numbers and request hashes.
     asked: Vec<(u64, u64)>,
     last_content: u64,
+    /// A hash of the first page's origin.
+    home: u64,
 }
 
 pub(crate) enum Next {
@@ -45,6 +47,11 @@ impl Paging {
         self.asked.last().map_or(0, |&(page, _)| page + 1)
     }
 
+    /// Whether the chain's first page had the origin of `url`.
+    pub fn began_at(&self, url: &Url) -> bool {
+        self.home == origin_hash(url)
+    }
+
     pub fn repeats(&self, content: u64) -> bool {
         self.last_content == content
     }
@@ -62,10 +69,18 @@ impl Next {
         let mut next = context.input.clone();
         let paging = next.paging.get_or_insert_default();
         let page = paging.page();
+        if page == 0 {
+            paging.home = origin_hash(&request.url);
+        }
+        // A cursor can be a URL too.
+        next.guarded |= reply.head().public;
         paging
             .asked
             .retain(|&(number, _)| number < REMEMBERED || number + REMEMBERED > page || number % REMEMBERED == 0);
         paging.asked.push((page, request_hash(request)));
+        if reply.head().url != request.url {
+            paging.asked.push((page, request_hash(&Outgoing { url: reply.head().url.clone(), ..request.clone() })));
+        }
         (paging.elements, paging.last_content) = (paging.elements + elements as u64, content);
         match self {
             Self::Url(expr) => {
@@ -80,7 +95,6 @@ impl Next {
                     .ok_or_else(|| expr.unfit(context, &found, "a URL (for a counter, write `next.page = …`)"))?;
                 let Some(url) = resolve(reply, link) else { return Ok(None) };
                 (next.url, next.base) = (Some(url.into()), Some(reply.head().url.clone()));
-                next.guarded = reply.head().public;
             }
             Self::Values(exprs) => {
                 for (name, expr) in exprs {
@@ -107,6 +121,10 @@ pub(super) fn resolve(reply: &Reply, link: &str) -> Option<Url> {
     let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| reply.encoding().encode(text).0;
     let url = Url::options().base_url(Some(&reply.head().url)).encoding_override(Some(encode)).parse(link.trim());
     url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn origin_hash(url: &Url) -> u64 {
+    xxh3_64(url.origin().ascii_serialization().as_bytes())
 }
 
 /// Headers count, since some APIs take their cursor there.

@@ -24,6 +24,10 @@ pub(crate) struct RequestForm {
     pub headers: Vec<(HeaderName, Shape)>,
     pub payload: Option<Payload>,
     pub charset: Option<&'static Encoding>,
+    /// The job itself names the host, so no reply can have chosen it.
+    pub own_host: bool,
+    /// `follow` may leave the host.
+    pub roams: bool,
 }
 
 pub(crate) enum Payload {
@@ -37,16 +41,14 @@ impl RequestForm {
         let input = context.input;
         let url = match &input.url {
             Some(url) => url.clone(),
-            None => Arc::new(self.url(context)?),
+            None => Arc::new(self.url(context, input.base.as_deref())?),
         };
         // A link is opened as a browser would open it, also the "next" link on the results of a form.
         let is_link = input.url.is_some() && (input.paging.is_none() || matches!(self.payload, Some(Payload::Form(_))));
         let mut headers = self.headers(context)?;
-        if input.url.is_some() && [AUTHORIZATION, COOKIE].iter().any(|name| headers.contains_key(name)) {
-            let meant = self.url(context).ok();
-            if meant.is_none_or(|meant| meant.origin() != url.origin()) {
-                [AUTHORIZATION, COOKIE].iter().for_each(|name| drop(headers.remove(name)));
-            }
+        let has_credentials = || [AUTHORIZATION, COOKIE].iter().any(|name| headers.contains_key(name));
+        if input.url.is_some() && has_credentials() && !self.is_home(context, &url) {
+            [AUTHORIZATION, COOKIE].iter().for_each(|name| drop(headers.remove(name)));
         }
         let (method, body) = match (&self.method, &self.payload) {
             _ if is_link => (Method::GET, Bytes::new()),
@@ -56,7 +58,18 @@ impl RequestForm {
                 payload.as_ref().map_or(Ok(Bytes::new()), |payload| self.body(payload, context, &mut headers))?,
             ),
         };
-        Ok(Outgoing { method, url, headers, body, referer: input.base.clone(), guarded: input.guarded, trusted: false })
+        let guarded = input.guarded && (input.url.is_some() || !self.own_host);
+        Ok(Outgoing { method, url, headers, body, referer: input.base.clone(), guarded, trusted: false })
+    }
+
+    /// Whether a link has the origin of the step's own `url`, to which the step's credentials belong.
+    fn is_home(&self, context: &Context, link: &Url) -> bool {
+        if let Some(paging) = context.input.paging.as_ref().filter(|_| context.input.depth == 0) {
+            return paging.began_at(link);
+        }
+        // The page that held the link may itself be elsewhere, and then says nothing of a relative `url`.
+        let base = context.input.base.as_deref().filter(|_| !self.roams);
+        self.url(context, base).is_ok_and(|home| home.origin() == link.origin())
     }
 
     /// The `url` template's text.
@@ -64,13 +77,14 @@ impl RequestForm {
         self.url.render(context, Sink::Url(&|out, value| self.escape(out, value)))
     }
 
-    /// Whether the URL's host is settled by literals and by the names that `fixed` accepts.
-    pub fn has_fixed_host(&self, context: &Context, fixed: impl Fn(&Arc<str>) -> bool) -> bool {
+    /// The start of the URL that literals and the names that `fixed` accepts decide, and whether it settles the host.
+    pub fn fixed_start(&self, context: &Context, fixed: impl Fn(&Arc<str>) -> bool) -> (String, bool) {
         let (start, whole) = self.url.fixed_start(context, Sink::Url(&|out, value| self.escape(out, value)), fixed);
-        whole || !(is_before_path(&start) || start == "/")
+        let settles_host = whole || (start.contains(['/', '?']) && !is_before_path(&start));
+        (start, settles_host)
     }
 
-    fn url(&self, context: &Context) -> Result<Url, Fault> {
+    fn url(&self, context: &Context, base: Option<&Url>) -> Result<Url, Fault> {
         let (text, input) = (self.text(context)?, context.input);
         let invalid = |why: &dyn std::fmt::Display| {
             let place = if input.line > 0 { format!("line {} of the list: ", input.line) } else { String::new() };
@@ -81,14 +95,13 @@ impl RequestForm {
         }
         let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| self.charset.unwrap_or(UTF_8).encode(text).0;
         let encoding = self.charset.map(|_| encode);
-        let mut url =
-            match Url::options().base_url(input.base.as_deref()).encoding_override(encoding).parse(text.trim()) {
-                Ok(url) if matches!(url.scheme(), "http" | "https") => url,
-                Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
-                    return Err(invalid(&"not a URL: it must start with http:// or https://"));
-                }
-                Err(cause) => return Err(invalid(&format_args!("not a URL: {cause}"))),
-            };
+        let mut url = match Url::options().base_url(base).encoding_override(encoding).parse(text.trim()) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+            Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
+                return Err(invalid(&"not a URL: it must start with http:// or https://"));
+            }
+            Err(cause) => return Err(invalid(&format_args!("not a URL: {cause}"))),
+        };
         let pairs = pairs(&self.query, context)?;
         if !pairs.is_empty() {
             url.query_pairs_mut().encoding_override(encoding).extend_pairs(pairs);
@@ -97,13 +110,15 @@ impl RequestForm {
     }
 
     fn escape(&self, out: &mut String, value: &str) {
-        if value.bytes().all(|byte| byte.is_ascii_alphanumeric()) || is_before_path(out) {
+        if (!value.is_empty() && value.bytes().all(|byte| byte.is_ascii_alphanumeric())) || is_before_path(out) {
             out.push_str(value);
         } else if out.contains(['?', '#']) {
             out.extend(percent_encode(&self.charset.unwrap_or(UTF_8).encode(value).0, IN_QUERY));
         } else {
             // Only the URL's own start may name a host.
-            let value = if out == "/" { value.trim_start_matches('/') } else { value };
+            if out == "/" {
+                out.push_str("./");
+            }
             for (number, piece) in value.split('%').enumerate() {
                 let is_escape =
                     piece.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use minijinja::Value;
-use url::Url;
+use url::{Position, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::paging::{self, Next};
@@ -89,6 +89,10 @@ impl RowForm {
             extracted.rows.extend(self.make(context, &mut last_fields)?);
         }
         if let Some(reply) = context.reply {
+            if self.spread.is_some() {
+                // A key of the server's choosing must not take the place of the request's own `page`.
+                last_fields.retain(|(name, _)| context.name(name).is_undefined());
+            }
             let context = Context { own: &last_fields, ..context };
             if let Some((next, request)) = self.next.as_ref().zip(request) {
                 extracted.next = next.after(&context, (request, reply), count, content)?;
@@ -115,7 +119,7 @@ impl RowForm {
         }
         let Some(each) = &self.each else { return Ok(None) };
         let past_first_page = self.counts && context.input.paging.is_some();
-        if past_first_page && context.reply.is_some_and(|reply| reply.bytes().trim_ascii().is_empty()) {
+        if past_first_page && context.reply.is_some_and(is_bare) {
             return Ok(Some(Vec::new()));
         }
         match each.eval(context)? {
@@ -134,8 +138,10 @@ impl RowForm {
         }
         let is_blank = |found: Value| value::is_missing(&found) || found.len() == Some(0);
         let mut read = self.fields.iter().map(|(_, expr)| expr).filter(|expr| expr.uses.body).peekable();
-        context.reply.is_some_and(|reply| matches!(reply.bytes().trim_ascii(), b"" | b"[]" | b"{}" | b"null"))
-            || (read.peek().is_some() && read.all(|expr| expr.eval(context).is_ok_and(is_blank)))
+        // On a first page, empty fields point to a wrong expression, which the summary should show.
+        let is_later = context.input.paging.is_some();
+        context.reply.is_some_and(is_bare)
+            || (is_later && read.peek().is_some() && read.all(|expr| expr.eval(context).is_ok_and(is_blank)))
     }
 
     /// Makes one row, unless `where` drops it. `last_fields` gets its fields, for `next` to read.
@@ -180,7 +186,7 @@ impl RowForm {
         let mut fields: Vec<Field> = Vec::with_capacity(self.fields.len());
         if let Some(reply) = context.reply.filter(|_| self.page.is_some()) {
             let title = reply.page().title.as_deref().map_or(Value::from(()), Value::from);
-            let values = [reply.url().into(), reply.status().into(), title, context.input.depth.into()];
+            let values = [shown_url(reply).into(), reply.status().into(), title, context.input.depth.into()];
             fields.extend(["url", "status", "title", "depth"].map(Arc::from).into_iter().zip(values));
         }
         if let Some(spread) = &self.spread {
@@ -231,7 +237,7 @@ impl RowForm {
         let links = match &found {
             _ if value::is_absent(&found) => Vec::new(),
             _ if value::is_list(&found) => value::elements(&found).map_err(|problem| problem.at(&follow.site))?,
-            _ if found.as_str().is_some() => vec![found],
+            _ if found.as_str().is_some() || value::as_selection(&found).is_some() => vec![found],
             _ => return Err(follow.unfit(context, &found, "links")),
         };
         let text =
@@ -262,6 +268,16 @@ impl PageForm {
 pub(crate) fn render_path(template: &Template, context: &Context) -> Result<String, Fault> {
     let path = template.render_filled(context, Sink::Escaped(&|out, value| out.push_str(&name::segment(value))))?;
     name::clean_path(&path).map_err(|why| template.fault(why))
+}
+
+fn is_bare(reply: &Reply) -> bool {
+    matches!(reply.bytes().trim_ascii(), b"" | b"[]" | b"{}" | b"null")
+}
+
+/// A page's URL without its login or fragment.
+fn shown_url(reply: &Reply) -> String {
+    let url = &reply.head().url;
+    [url.scheme(), "://", &url[Position::BeforeHost..Position::AfterQuery]].concat()
 }
 
 fn filled(template: Option<&Template>, context: &Context) -> Result<Option<String>, Fault> {

@@ -1,12 +1,15 @@
 //! All the checks that need no request, which turn a job into a plan.
 
 mod outputs;
+mod request;
+mod rows;
+mod source;
 mod step;
 
 use std::sync::Arc;
 
 use minijinja::Value;
-use serde_json::Value as Data;
+use serde_json::{Value as Data, json};
 
 use self::step::StepCompiler;
 use super::command::Verb;
@@ -38,6 +41,10 @@ impl Job {
         }
         let globals = Arc::new(globals);
         let vars = Known { vars: globals.vars.iter().map(|(name, _)| name.clone()).collect(), ..Known::default() };
+        for (name, data) in &self.spec.vars {
+            check_plain(data, &vars, &top.key("vars").key(name), "put the two together where they are used")?;
+        }
+        self.check_settings(&vars, &top.key("settings"))?;
         let parents = self.parents(&top)?;
         let level = |step| std::iter::successors(parents[step], |&above| parents[above]).count();
         let mut order: Vec<usize> = (0..parents.len()).collect();
@@ -88,6 +95,15 @@ impl Job {
         Ok(plan)
     }
 
+    fn check_settings(&self, vars: &Known, place: &Place) -> Result<(), Error> {
+        let Settings { headers, proxy, user_agent, .. } = &self.spec.settings;
+        let hint = "a step's own `headers` can hold vars, and flags can give any setting";
+        for (key, data) in [("headers", json!(headers)), ("proxy", json!(proxy)), ("user_agent", json!(user_agent))] {
+            check_plain(&data, vars, &place.key(key), hint)?;
+        }
+        Ok(())
+    }
+
     fn parents(&self, top: &Place) -> Result<Vec<Option<usize>>, Error> {
         let steps = &self.spec.step;
         let place = |name: &str| top.key("step").key(name).key("from");
@@ -115,10 +131,10 @@ impl Job {
     fn file_identity(&self) -> u128 {
         let file = match self.origin.path.as_ref().and_then(|path| std::fs::canonicalize(path).ok()) {
             Some(path) => hash(path.as_os_str().as_encoded_bytes()),
-            None => hash(serde_json::json!([self.spec.vars, self.definitions]).to_string()),
+            None => hash(json!([self.spec.vars, self.definitions]).to_string()),
         };
         let overrides: Vec<_> = self.spec.vars.iter().filter(|(name, _)| self.overrides.contains_key(*name)).collect();
-        mix(&[file, hash(serde_json::json!(overrides).to_string())])
+        mix(&[file, hash(json!(overrides).to_string())])
     }
 
     fn secrets(&self, globals: &Globals) -> Vec<String> {
@@ -148,6 +164,18 @@ fn new_name(name: &str, place: &Place) -> Result<Arc<str>, Error> {
     Ok(name.into())
 }
 
+/// Refuses `{{ name }}` in data that is no template, where it would be sent as it stands.
+fn check_plain(data: &Data, known: &Known, place: &Place, hint: &str) -> Result<(), Error> {
+    let text = data.to_string().replace(' ', "");
+    match known.vars.iter().chain(&known.fields).find(|name| text.contains(&format!("{{{{{name}}}}}"))) {
+        Some(name) => {
+            Err(place
+                .wrong(&format!("this is no template, so `{{{{ {name} }}}}` would stay as it is"), hint.to_owned()))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Data from a job, as a value. A TOML date becomes its text.
 fn constant(data: &Data) -> Value {
     match data {
@@ -165,6 +193,6 @@ fn constant(data: &Data) -> Value {
     }
 }
 
-fn date(data: &Data) -> Option<&str> {
+pub(super) fn date(data: &Data) -> Option<&str> {
     data.get("$__toml_private_datetime")?.as_str()
 }

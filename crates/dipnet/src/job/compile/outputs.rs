@@ -85,7 +85,8 @@ impl StepCompiler<'_> {
 
     /// A path's template, and the path itself if only vars decide it.
     fn path(&self, text: &str, place: &Place, uses: &mut Uses) -> Result<(Template, Option<String>), Error> {
-        if text.starts_with(['/', '\\', '~'])
+        if text.starts_with(['/', '\\'])
+            || text.starts_with("~/")
             || text.get(1..2) == Some(":")
             || text.split(['/', '\\']).any(|folder| folder == "..")
         {
@@ -94,7 +95,7 @@ impl StepCompiler<'_> {
                 "write it relative to that folder, which -o chooses".to_owned(),
             ));
         }
-        let template = self.template(text, place, uses)?;
+        let template = self.location(text, place, uses)?;
         let fixed = template
             .uses
             .is_fixed(&self.known)

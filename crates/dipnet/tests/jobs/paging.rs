@@ -1,0 +1,136 @@
+use dipnet::{Crawl, Job, Urls};
+use dipnet_practice_site::scripted::{Answer, Scripted, Seen};
+use serde_json::{Value, json};
+
+use super::{assert_none, column, job, lines, rows, run};
+
+/// Three pages of two numbers. The path says how the pages are linked, and what comes after the third.
+fn pages(request: &Seen) -> Answer {
+    let page: u32 =
+        request.query("page").or(request.header("x-page").map(String::from)).map_or(1, |page| page.parse().unwrap());
+    let shown = page.min(3);
+    let items = json!([{ "n": shown * 10, "page": 99 }, { "n": shown * 10 + 1, "page": 99 }]);
+    let link = |target: &str| Answer::html(format!("<li>{page}0<li>{page}1</li><a href='{target}'>next</a>"));
+    match (&*request.path, page) {
+        ("/link" | "/ring", 1..=2) => link(&format!("?page={}", page + 1)),
+        ("/link", _) => link("javascript:;"),
+        ("/ring", _) => link("/ring#top"),
+        ("/header", 1..=2) => {
+            Answer::json(json!({ "items": items })).header("Link", format!("<?page={}>; rel=next", page + 1))
+        }
+        ("/gone", 4..) => Answer::status(404),
+        ("/empty", 4..) => Answer::json(r#"{"items": []}"#),
+        ("/null", 4..) => Answer::json(r#"{"items": null}"#),
+        ("/bare", 4..) => Answer::json("{}"),
+        (_, 9..) => Answer::status(400),
+        _ => Answer::json(json!({ "items": items, "asked": page, "after": (page < 3).then_some(page + 1) })),
+    }
+}
+
+#[tokio::test]
+async fn every_kind_of_chain_gives_each_row_once_and_ends() {
+    let (listed, items) = ("each = \"css('li')\"\nfields.n = 'it | number'", "each = 'json.items'\nfields.n = 'it.n'");
+    let counter = format!("{items}\nquery.page = '{{{{ page }}}}'\nnext.page = 'page + 1'");
+    let cases = [
+        ("link", format!("{listed}\nnext = \"css('a').link\""), 3),
+        ("ring", format!("{listed}\nnext = \"css('a')\""), 3),
+        ("header", format!("{items}\nnext = 'reply.next'"), 3),
+        ("cursor", format!("{items}\nquery.page = '{{{{ page }}}}'\nnext.page = 'json.after'"), 3),
+        ("cursor", format!("{items}\nheaders.X-Page = '{{{{ page }}}}'\nnext.page = 'json.after'"), 3),
+        ("cursor", format!("{items}\nquery.page = '{{{{ page }}}}'\nnext.page = 'n // 10 + 1 if n < 30'"), 3),
+        ("same", counter.clone(), 4),
+        ("gone", counter.clone(), 4),
+        ("empty", counter.clone(), 4),
+        ("null", counter.clone(), 4),
+        ("bare", counter.clone(), 4),
+        ("empty", format!("{counter}\nfields.page = 'page'"), 4),
+        ("empty", counter.replace("fields.n = 'it.n'", "fields = 'it'"), 4),
+    ];
+    let (server, mut wrong) = (Scripted::start(pages), Vec::new());
+    for (path, keys, requests) in cases {
+        server.clear_log();
+        let found = rows(&job(&server, &format!("page = 1\n[step.a]\nurl = '{{{{ site }}}}/{path}'\n{keys}"))).await;
+        let found = found.map(|rows| column(&rows, "n"));
+        if found.as_ref().ok() != Some(&json!([10, 11, 20, 21, 30, 31])) || server.log().len() != requests {
+            wrong.push(format!("{path} {keys}: {found:?} {:?}", server.targets()));
+        }
+    }
+    assert_none(&wrong);
+}
+
+#[tokio::test]
+async fn each_row_has_its_own_chain_and_index() {
+    let text = r#"[step.a]
+for.page = [2, 1]
+url = "{{ site }}/gone?page={{ page }}"
+each = "json.items"
+where = "it.n is even"
+fields = { n = "it.n", at = "index" }
+next.page = "page + 1"
+records = "a.jsonl"
+[step.count]
+url = "{{ site }}/total"
+fields.last = "json.after ~ ''"
+[step.total]
+from = "count"
+for.p = { from = 1, to = "last" }
+url = "?page={{ p }}"
+fields.asked = "json.asked"
+records = "total.jsonl""#;
+    let (summary, files) = run(&job(&Scripted::start(pages), text)).await;
+    let found: Value = lines(&files["a.jsonl"]).iter().map(|row| json!([row["page"], row["n"], row["at"]])).collect();
+    assert_eq!(found, json!([[2, 20, 1], [2, 30, 3], [1, 10, 1], [1, 20, 3], [1, 30, 5]]));
+    assert_eq!((column(&lines(&files["total.jsonl"]), "asked"), summary.failed), (json!([1, 2]), 0));
+}
+
+#[tokio::test]
+async fn a_steps_credentials_stay_home_however_far_next_leads() {
+    let away = Scripted::start(|request| Answer::json(json!({ "next": (request.path == "/1").then_some("/2") })));
+    let first = format!("{}/1", away.url());
+    let home = Scripted::start(move |request| {
+        Answer::json(json!({ "next": if request.path == "/a" { "/b" } else { &first } }))
+    });
+    let text = "[step.login]\nurl = '{{ site }}/'\n[step.a]\nfrom = 'login'\nurl = '/a'\nheaders.Authorization = 'x'\nnext = 'json.next'";
+    rows(&job(&home, text)).await.unwrap();
+    let sent =
+        |server: &Scripted| server.log().iter().map(|seen| seen.header("authorization").is_some()).collect::<Vec<_>>();
+    assert_eq!((sent(&home), sent(&away)), (vec![false, true, true], vec![false, false]));
+}
+
+fn site(request: &Seen) -> Answer {
+    let page = |links: &[&str]| {
+        Answer::html(
+            links.iter().fold("<title>T</title>".to_owned(), |page, link| format!("{page}<a href='{link}'>x</a>")),
+        )
+    };
+    match &*request.path {
+        "/d/" => page(&["a#1", "a#2", "shy", "skip", "data", "mailto:a@b.c"]),
+        "/d/a" => page(&["/d/", "b"]),
+        "/d/b" => page(&["c"]),
+        "/d/shy" => Answer::html("<meta name=robots content=nofollow><a href=hidden>x</a>"),
+        "/d/data" => Answer::json("[]"),
+        _ => Answer::status(404),
+    }
+}
+
+#[tokio::test]
+async fn follow_and_crawl_visit_each_page_once_within_their_bounds() {
+    let server = Scripted::start(site);
+    let paths = |rows: &[Value]| {
+        let mut paths: Vec<_> = rows.iter().map(|row| row["url"].as_str().unwrap().replace(server.url(), "")).collect();
+        paths.sort();
+        paths
+    };
+    let text = "[step.a]\nurl = '{{ site }}/d/'\nfields.url = 'reply.url'\nfollow = { links = \"css('a')\", depth = 2, exclude = \"\\bskip\" }";
+    assert_eq!(paths(&rows(&job(&server, text)).await.unwrap()), ["/d/", "/d/a", "/d/b", "/d/data", "/d/shy"]);
+
+    let start = Urls { plain: vec![server.url().replace("//", "//me:hunter2@") + "/d/#top"], ..Urls::default() };
+    let fields = vec![("links".into(), "css('a') | length".into())];
+    let crawl = Crawl { depth: Some(1), exclude: vec!["skip".into()], fields, ..Crawl::default() };
+    let pages = lines(&run(&Job::crawl(start, crawl)).await.1["pages.jsonl"]);
+    assert_eq!(paths(&pages), ["/d/", "/d/a", "/d/shy"]);
+    assert_eq!(
+        pages[0],
+        json!({ "url": format!("{}/d/", server.url()), "status": 200, "title": "T", "depth": 0, "links": 6 })
+    );
+}
