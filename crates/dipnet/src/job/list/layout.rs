@@ -110,7 +110,8 @@ impl Layout {
             }
         }
         let columns: Vec<_> = urls.into_iter().collect();
-        let url_column = table::pick_url_column(&columns, wanted)?.map(|at| columns[at].0.clone());
+        let picked = table::pick_url_column(&columns, wanted)?.filter(|_| *wanted != UrlColumn::NotNeeded);
+        let url_column = picked.map(|at| columns[at].0.clone());
         Ok(Self { format: Format::JsonLines, passed_over: 0, columns: None, url_column })
     }
 }

@@ -59,6 +59,13 @@ impl Iterator for Rows {
 fn row_of(line: &str, layout: &Layout) -> Result<Row, String> {
     match (&layout.format, &layout.url_column) {
         (Format::Plain, Some(name)) => Ok(Row::from_distinct(vec![(name.clone(), Value::from(line))])),
-        _ => Row::from_json(line.trim_end_matches(',').as_bytes()).map_err(|fault| fault.message),
+        (_, url_column) => {
+            let mut row = Row::from_json(line.trim_end_matches(',').as_bytes()).map_err(|fault| fault.message)?;
+            // Like a blank cell, so that it fails as one does, with its line number.
+            if let Some(name) = url_column.as_ref().filter(|name| row.get(name).is_none_or(Value::is_none)) {
+                row.set(name.clone(), "".into());
+            }
+            Ok(row)
+        }
     }
 }

@@ -129,6 +129,7 @@ fn a_bad_line_spoils_no_other() {
             "{found:?}"
         );
     }
+    assert_eq!(urls(&open("a.jsonl", "{\"u\":\"http://h/\"}\n{}", UrlColumn::Find).unwrap()), ["http://h/", ""]);
     assert_eq!(urls(&open("a.txt", "h.org/1\nhttp://h/2", UrlColumn::Find).unwrap()), ["h.org/1", "http://h/2"]);
 }
 
