@@ -220,6 +220,10 @@ pub(super) fn pass_on<'a>(
 ) {
     let (task, step) = (&work.task, pass.step(&work.task));
     let home = if step.children.is_empty() && next.is_none() { None } else { work.home() };
+    let declared_base = match reply {
+        Some(reply) if !step.children.is_empty() => reply.declared_base(),
+        _ => task.input.declared_base.clone(),
+    };
     for (number, (row, parts)) in rows.enumerate() {
         let position = task.row_position(number);
         entry.tally.rows += 1;
@@ -240,6 +244,7 @@ pub(super) fn pass_on<'a>(
                 row: row.clone(),
                 index: entry.tally.rows as u64,
                 base: reply.map(|reply| reply.head().url.clone()).or_else(|| task.input.base.clone()),
+                declared_base: declared_base.clone(),
                 guarded: reply.map_or(task.input.guarded, |reply| reply.head().public),
                 ..Input::default()
             };

@@ -73,6 +73,20 @@ impl Reply {
         self.head().url.as_str()
     }
 
+    pub(crate) fn url_without_login(&self) -> String {
+        let url = &self.head().url;
+        [url.scheme(), "://", &url[url::Position::BeforeHost..]].concat()
+    }
+
+    /// A page's `<base href>`. A page that has no such tag is not parsed for it.
+    pub(crate) fn declared_base(&self) -> Option<Arc<url::Url>> {
+        let is_base = |at: usize| self.bytes().get(at + 1..at + 5).is_some_and(|tag| tag.eq_ignore_ascii_case(b"base"));
+        if !self.is_html() || !memchr::memchr_iter(b'<', self.bytes()).any(is_base) {
+            return None;
+        }
+        self.head().url.join(&self.css("base[href]").ok()?.attr("href")?).ok().map(Arc::new)
+    }
+
     /// The first value of a header, whatever the case of its name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.head().header(name)

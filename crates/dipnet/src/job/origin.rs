@@ -63,6 +63,12 @@ fn syntax_hint(message: &str, line: &str, offset: usize) -> Option<String> {
         }
         Some((_, hint)) => hint,
         None if message.contains("unquoted key") => "put such a key in quotes, as in fields.\"标题\" = \"…\"".into(),
+        None if key.trim_start().starts_with("form") && message.contains("expected a map") => {
+            "did you mean `from`? A form is a table, as in form.user = \"me\"".into()
+        }
+        None if key.trim_start().starts_with("follow") && message.contains("invalid type") => {
+            "name the links, as in follow = \"css('a').links\"".into()
+        }
         None if message.contains("a step") => "a step begins with its name, as in [step.page]".into(),
         None if message.contains("expected") && line.matches('"').count() > 2 => {
             "between double quotes, quote with single ones, as in \"css('h1').text\"".into()
@@ -182,6 +188,8 @@ impl<'a> Place<'a> {
     }
 
     fn error(&self, span: Option<Range<usize>>, message: &str, hint: Option<String>) -> Error {
+        // A fault that was found ahead of its time already names its key and line.
+        let message = message.strip_prefix(&format!("{}: ", self.site())).unwrap_or(message);
         match span {
             Some(span) => self.origin.error_at(span, message, hint),
             None => Error::Usage(format!(

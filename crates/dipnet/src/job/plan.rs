@@ -131,7 +131,8 @@ pub(crate) struct CompiledStep {
     pub form: RowForm,
     pub(super) source: Arc<Source>,
     pub(super) request: Option<RequestForm>,
-    pub(super) key: Option<Expr>,
+    /// With a hash of the job, less its secrets: another job may mean something else by the same key.
+    pub(super) key: Option<(Expr, u128)>,
     pub(super) sha256: Option<Template>,
     /// What goes into `Keys::values`.
     pub(super) reads: Uses,
@@ -170,11 +171,12 @@ impl CompiledStep {
         let elements = input.paging.as_ref().map_or(0, |paging| paging.elements);
         match (&self.key, request) {
             // A followed link is known by its URL, and a later page by how far the chain has come.
-            (Some(key), _) if input.url.is_none() || input.paging.is_some() => {
+            (Some((key, job)), _) if input.url.is_none() || input.paging.is_some() => {
                 let found = value::complete(&key.eval(&context)?).map_err(|problem| problem.at(&key.site))?;
                 let found =
                     found.filter(|found| !found.is_none()).ok_or_else(|| key.fault(key.why_missing(&context)))?;
                 let page = input.paging.as_ref().map_or(0, |paging| paging.page());
+                text.extend(job.to_le_bytes());
                 json::write(&Value::from(vec![self.name.as_str().into(), found, page.into()]), &mut text);
             }
             (_, Some(request)) => {
@@ -218,6 +220,13 @@ impl CompiledStep {
 
     pub fn extract(&self, input: &Input, exchange: Option<(&Outgoing, &Reply)>) -> Result<Extracted, Fault> {
         let (request, reply) = exchange.unzip();
+        // Many sites send the page after the last back to the first.
+        if let Some((paging, (request, reply))) = input.paging.as_ref().zip(exchange)
+            && reply.head().url != request.url
+            && paging.has_asked(&Outgoing { url: reply.head().url.clone(), ..request.clone() })
+        {
+            return Ok(Extracted::default());
+        }
         let mut extracted = self.form.extract(self.context(input, reply), request)?;
         extracted.next.take_if(|next| {
             let chain = next.paging.as_ref().zip(self.request(next).ok());

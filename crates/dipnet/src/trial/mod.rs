@@ -208,6 +208,7 @@ impl Trier<'_> {
                 row: made.row,
                 index: made.index,
                 base: reply.map(|reply| reply.head().url.clone()).or_else(|| input.base.clone()),
+                declared_base: reply.map_or_else(|| input.declared_base.clone(), Reply::declared_base),
                 guarded: reply.map_or(input.guarded, |reply| reply.head().public),
                 ..Input::default()
             });

@@ -40,6 +40,11 @@ fn mistakes_are_refused_with_their_line_and_a_way_out() {
         ("fields = { a = 'b', b = '1' }", "not made yet"),
         ("fields.index = '1'", "reserved"),
         ("query.a = '{{ json.a }}'", "reads the reply"),
+        ("form = 'b'", "did you mean `from`?"),
+        ("follow = true", "css('a').links"),
+        ("each = 'item'", "css('item')"),
+        ("fields.a = 'json.temp-max'", "['temp-max']"),
+        ("for.n = '1..2'", "{ from = 1"),
         ("from = 'b'", "no step `b`"),
         ("from = 'a'", "its own rows"),
         ("next.page = 'page + 1'", "[vars]"),
@@ -74,6 +79,9 @@ fn mistakes_outside_a_steps_keys_are_refused() {
     let step = "\n[step.a]\nfor.n = [1]";
     let cases = [
         (String::new(), "no steps"),
+        (format!("{step}\nurl = ''"), "blank"),
+        (format!("{step}\nurl = 'n'"), "{{ n }}"),
+        (format!("{step}\nfields.x = '1'\n[step.b]\nurl = '{{{{ x }}}}'"), "from = \"a\""),
         ("url = 'x'".into(), "[step.NAME]"),
         ("[step]\nurl = 'x'".into(), "[step.page]"),
         (format!("[vars]\njson = 1{step}"), "line 2: the name `json` is reserved"),

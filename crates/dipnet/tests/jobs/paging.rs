@@ -18,6 +18,7 @@ fn pages(request: &Seen) -> Answer {
         ("/header", 1..=2) => {
             Answer::json(json!({ "items": items })).header("Link", format!("<?page={}>; rel=next", page + 1))
         }
+        ("/back", 4..) => Answer::redirect("/back?page=1"),
         ("/gone", 4..) => Answer::status(404),
         ("/empty", 4..) => Answer::json(r#"{"items": []}"#),
         ("/null", 4..) => Answer::json(r#"{"items": null}"#),
@@ -39,6 +40,7 @@ async fn every_kind_of_chain_gives_each_row_once_and_ends() {
         ("cursor", format!("{items}\nheaders.X-Page = '{{{{ page }}}}'\nnext.page = 'json.after'"), 3),
         ("cursor", format!("{items}\nquery.page = '{{{{ page }}}}'\nnext.page = 'n // 10 + 1 if n < 30'"), 3),
         ("same", counter.clone(), 4),
+        ("back", counter.clone(), 5),
         ("gone", counter.clone(), 4),
         ("empty", counter.clone(), 4),
         ("null", counter.clone(), 4),

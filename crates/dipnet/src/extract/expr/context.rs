@@ -79,6 +79,11 @@ impl<'a> Context<'a> {
             .unwrap_or_default()
     }
 
+    pub(super) fn var(&self, name: &str) -> Value {
+        let paged = self.input.paging.as_ref().and_then(|paging| paging.values.get(name));
+        paged.or_else(|| self.globals.vars.get(name)).cloned().unwrap_or_default()
+    }
+
     pub fn row(&self) -> Value {
         let inherited = self.input.row.iter().filter(|(name, _)| !name.starts_with(MISSING_MARK));
         let own = self.own.iter().map(|(name, value)| (name, value));
@@ -92,7 +97,7 @@ impl<'a> Context<'a> {
     pub(super) fn reply_part(&self, part: ReplyPart) -> Result<Value, Problem> {
         let reply = self.reply()?;
         Ok(match part {
-            ReplyPart::Url => reply.url().into(),
+            ReplyPart::Url => reply.url_without_login().into(),
             ReplyPart::Status => reply.status().into(),
             ReplyPart::Headers => Value::from_object(Headers(reply.head().headers.clone())),
             ReplyPart::Text => reply.text().into(),

@@ -96,6 +96,7 @@ impl<'a> Eval<'a> {
                 Some((_, value)) => value.clone(),
                 None => self.named(node, name, self.context.name(name)),
             },
+            Node::Var(name) => self.context.var(name),
             Node::Field(name) => self.named(node, name, self.context.field(name)),
             Node::Row => self.context.row(),
             Node::Json => self.context.reply()?.json_value().map_err(|fault| Problem::Unreadable(fault.message))?,

@@ -215,10 +215,24 @@ impl<'a> Lower<'a> {
                 ("`reply` needs an attribute".into(), did_you_mean("", REPLY_PARTS.map(|(name, _)| name)))
             }
             "css" | "xpath" | "now" => (format!("`{name}` is a function"), format!("call it: `{name}(…)`")),
+            _ if self.known.is_var(name) => return Ok(self.read_name(name, Node::Var)),
             _ if self.known.has(name) => return Ok(self.read_name(name, Node::Name)),
-            _ => (format!("unknown name `{name}`"), self.known.hint(name)),
+            _ => (format!("unknown name `{name}`"), self.name_hint(name, span)),
         };
         Err(self.flaw(span, name, message, hint))
+    }
+
+    fn name_hint(&self, name: &str, span: Span) -> String {
+        let before = self.text.get(..span.start_offset as usize).and_then(|text| text.strip_suffix('-'));
+        match before.and_then(|text| text.rsplit_once('.')) {
+            Some((_, start)) if start.chars().all(char::is_alphanumeric) => {
+                format!("`-` subtracts; for a key with `-` in it, write ['{start}-{name}']")
+            }
+            _ if self.text.trim() == name && self.known.no_reply.is_none() => {
+                format!("{}\n  to select elements, write css('{name}')", self.known.hint(name))
+            }
+            _ => self.known.hint(name),
+        }
     }
 
     fn read_name(&mut self, name: &str, node: fn(Arc<str>) -> Node) -> Node {

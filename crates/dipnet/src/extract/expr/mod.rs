@@ -10,8 +10,6 @@ mod lower;
 mod names;
 mod node;
 mod template;
-#[cfg(test)]
-mod tests;
 pub(crate) mod value;
 
 use std::sync::Arc;

@@ -18,6 +18,8 @@ pub(crate) struct Known {
     pub open: bool,
     /// Fields that the step makes, but not by this point.
     pub later: Vec<Arc<str>>,
+    /// The fields of other steps, each with its step.
+    pub elsewhere: Vec<(String, String)>,
     /// Why there is no reply to read here, if there is none.
     pub no_reply: Option<&'static str>,
     /// Whether there is an `it`, and if so whether it is sure to be a selection.
@@ -33,6 +35,11 @@ impl Known {
         self.has_field(name) || self.vars.iter().any(|var| &**var == name)
     }
 
+    /// Whether `name` is a var that no field named in the job or in a list's header hides.
+    pub fn is_var(&self, name: &str) -> bool {
+        self.vars.iter().any(|var| &**var == name) && !self.fields.iter().any(|field| &**field == name)
+    }
+
     pub fn add(&mut self, name: &Arc<str>) {
         if !self.fields.contains(name) {
             self.fields.push(name.clone());
@@ -46,11 +53,14 @@ impl Known {
                 "the field `{name}` is not made yet here: the order is the request, `ok`, `each`, `fields` as written, `save`, `join`"
             );
         }
+        if let Some((_, step)) = self.elsewhere.iter().find(|(field, _)| field == name) {
+            return format!("step `{step}` makes it: take its rows with from = \"{step}\"");
+        }
         if matches!(name, "null" | "nil" | "undefined") {
             return "write `none`".into();
         }
         let own = || self.fields.iter().chain(&self.vars).map(|name| &**name);
-        if let Some(near) = closest(name, own().chain(RESERVED)) {
+        if let Some(near) = closest(name, own().chain(RESERVED).filter(|name| *name != "it" || self.it.is_some())) {
             let plain = near.chars().all(|c| c.is_alphanumeric() || c == '_');
             return if plain { format!("did you mean `{near}`?") } else { format!("did you mean `row['{near}']`?") };
         }
@@ -93,8 +103,7 @@ impl Uses {
 
     /// Whether the value is the same for every row of the job, and known before the pass begins.
     pub fn is_fixed(&self, known: &Known) -> bool {
-        let is_var = |name| known.vars.contains(name) && !known.fields.contains(name);
-        !(self.row || self.index || self.now || self.reply) && self.names.iter().all(is_var)
+        !(self.row || self.index || self.now || self.reply) && self.names.iter().all(|name| known.is_var(name))
     }
 }
 

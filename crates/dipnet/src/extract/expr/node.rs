@@ -9,6 +9,8 @@ pub(super) enum Node {
     Const(Value),
     /// A template's own variable, a field, a `next` value or a var.
     Name(Arc<str>),
+    /// A var, or its `next` value. No key of a reply can take its place.
+    Var(Arc<str>),
     /// `row['name']`
     Field(Arc<str>),
     Row,
@@ -107,7 +109,7 @@ impl fmt::Display for Node {
                 None if value.is_none() => f.write_str("none"),
                 None => write!(f, "{value}"),
             },
-            Self::Name(name) => f.write_str(name),
+            Self::Name(name) | Self::Var(name) => f.write_str(name),
             Self::Field(name) => write!(f, "row['{name}']"),
             Self::Row => f.write_str("row"),
             Self::Json => f.write_str("json"),

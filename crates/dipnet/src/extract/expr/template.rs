@@ -73,7 +73,7 @@ impl Template {
     pub fn fixed_start(&self, context: &Context, sink: Sink, fixed: impl Fn(&Arc<str>) -> bool) -> (String, bool) {
         let is_fixed = |piece: &&Piece| match piece {
             Piece::Literal(_) => true,
-            Piece::Value(Node::Name(name)) => fixed(name),
+            Piece::Value(Node::Name(name) | Node::Var(name)) => fixed(name),
             _ => false,
         };
         let all_fixed = !(self.uses.row || self.uses.index || self.uses.now) && self.uses.names.iter().all(&fixed);

@@ -24,6 +24,8 @@ pub(crate) struct Input {
     pub index: u64,
     /// The reply that the row came from.
     pub base: Option<Arc<Url>>,
+    /// Its `<base href>`.
+    pub declared_base: Option<Arc<Url>>,
     /// That reply came from a public host.
     pub guarded: bool,
     /// A followed link or a next page, which replaces `url` and `query`.

@@ -1,6 +1,7 @@
 //! From a row to a request, in which the row's values stay data.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -41,7 +42,7 @@ impl RequestForm {
         let input = context.input;
         let url = match &input.url {
             Some(url) => url.clone(),
-            None => Arc::new(self.url(context, input.base.as_deref())?),
+            None => Arc::new(self.url(context, input.declared_base.as_deref().or(input.base.as_deref()))?),
         };
         // A link is opened as a browser would open it, also the "next" link on the results of a form.
         let is_link = input.url.is_some() && (input.paging.is_none() || matches!(self.payload, Some(Payload::Form(_))));
@@ -74,7 +75,16 @@ impl RequestForm {
 
     /// The `url` template's text.
     pub fn text(&self, context: &Context) -> Result<String, Fault> {
-        self.url.render(context, Sink::Url(&|out, value| self.escape(out, value)))
+        let climbs = Cell::new(false);
+        let escape = |out: &mut String, value: &str| {
+            climbs.set(climbs.get() || (is_parent(value) && out.ends_with('/') && !out.contains(['?', '#'])));
+            self.escape(out, value);
+        };
+        let text = self.url.render(context, Sink::Url(&escape))?;
+        if climbs.get() {
+            return Err(self.url.fault("a value is `..`, which no escape can keep in a path; `| safe` lets it climb"));
+        }
+        Ok(text)
     }
 
     /// The start of the URL that literals and the names that `fixed` accepts decide, and whether it settles the host.
@@ -119,6 +129,8 @@ impl RequestForm {
             if out == "/" {
                 out.push_str("./");
             }
+            // With its slashes, such a value would climb out of its place.
+            let set = if value.split('/').any(is_parent) { IN_QUERY } else { IN_PATH };
             for (number, piece) in value.split('%').enumerate() {
                 let is_escape =
                     piece.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
@@ -129,7 +141,7 @@ impl RequestForm {
                 } else {
                     "%25"
                 });
-                out.extend(percent_encode(piece.as_bytes(), IN_PATH));
+                out.extend(percent_encode(piece.as_bytes(), set));
             }
         }
     }
@@ -175,6 +187,10 @@ fn is_before_path(url: &str) -> bool {
     let url = url.trim_start();
     let rest = url.strip_prefix("https:").or_else(|| url.strip_prefix("http:")).unwrap_or(url);
     rest.is_empty() || rest.strip_prefix("//").is_some_and(|host| !host.contains(['/', '?', '#']))
+}
+
+fn is_parent(segment: &str) -> bool {
+    ["..", ".%2e", "%2e.", "%2e%2e"].iter().any(|dots| segment.eq_ignore_ascii_case(dots))
 }
 
 fn method_of(template: &Template, context: &Context) -> Result<Method, Fault> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use minijinja::Value;
-use url::{Position, Url};
+use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::paging::{self, Next};
@@ -13,6 +13,8 @@ use crate::fault::{Fault, FaultKind, Retry};
 use crate::output::name;
 use crate::request::Outgoing;
 use crate::{Reply, Row};
+
+const OPENING_BYTES: usize = 160;
 
 /// A library user's closure, which gives a reply's elements in place of `each`.
 pub(crate) type Extractor = Arc<dyn Fn(&Reply, &Row) -> Result<Vec<Value>, String> + Send + Sync>;
@@ -106,7 +108,9 @@ impl RowForm {
     fn check(&self, ok: &Expr, context: &Context) -> Result<(), Fault> {
         let why = match ok.try_eval(context) {
             Ok(found) if found.is_true() => return Ok(()),
-            Ok(_) => "it is false for this reply".to_owned(),
+            Ok(_) => {
+                format!("it is false for the reply that begins: {}", context.reply.map(opening).unwrap_or_default())
+            }
             Err(crate::extract::expr::Problem::Unreadable(why)) => why,
             Err(problem) => return Err(problem.at(&ok.site)),
         };
@@ -186,7 +190,12 @@ impl RowForm {
         let mut fields: Vec<Field> = Vec::with_capacity(self.fields.len());
         if let Some(reply) = context.reply.filter(|_| self.page.is_some()) {
             let title = reply.page().title.as_deref().map_or(Value::from(()), Value::from);
-            let values = [shown_url(reply).into(), reply.status().into(), title, context.input.depth.into()];
+            let values = [
+                reply.url_without_login().split('#').next().into(),
+                reply.status().into(),
+                title,
+                context.input.depth.into(),
+            ];
             fields.extend(["url", "status", "title", "depth"].map(Arc::from).into_iter().zip(values));
         }
         if let Some(spread) = &self.spread {
@@ -274,10 +283,13 @@ fn is_bare(reply: &Reply) -> bool {
     matches!(reply.bytes().trim_ascii(), b"" | b"[]" | b"{}" | b"null")
 }
 
-/// A page's URL without its login or fragment.
-fn shown_url(reply: &Reply) -> String {
-    let url = &reply.head().url;
-    [url.scheme(), "://", &url[Position::BeforeHost..Position::AfterQuery]].concat()
+/// The start of a reply, on one line.
+fn opening(reply: &Reply) -> String {
+    let words = reply.text().split_whitespace().scan(0, |length, word| {
+        *length += word.len() + 1;
+        (*length - word.len() <= OPENING_BYTES).then(|| &word[..word.floor_char_boundary(OPENING_BYTES)])
+    });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 fn filled(template: Option<&Template>, context: &Context) -> Result<Option<String>, Fault> {

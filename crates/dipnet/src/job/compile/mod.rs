@@ -51,7 +51,7 @@ impl Job {
         order.sort_by_key(|&step| level(step));
 
         let mut compiled: Vec<Option<(CompiledStep, Known)>> = parents.iter().map(|_| None).collect();
-        let (mut digests, mut warnings, mut identity) = (vec![0; parents.len()], Vec::new(), self.file_identity());
+        let (mut digests, mut warnings, mut identity) = (vec![0; parents.len()], Vec::new(), self.file_identity(true));
         for index in order {
             let (name, spec) = self.spec.step.get_index(index).expect("an index of the steps");
             let known =
@@ -128,12 +128,14 @@ impl Job {
     }
 
     /// The job's file or, without one, its content; and the vars set from outside.
-    fn file_identity(&self) -> u128 {
+    fn file_identity(&self, with_secrets: bool) -> u128 {
+        let counts = |name: &String| with_secrets || self.overrides.get(name) != Some(&true);
+        let vars: Vec<_> = self.spec.vars.iter().filter(|(name, _)| counts(name)).collect();
         let file = match self.origin.path.as_ref().and_then(|path| std::fs::canonicalize(path).ok()) {
             Some(path) => hash(path.as_os_str().as_encoded_bytes()),
-            None => hash(json!([self.spec.vars, self.definitions]).to_string()),
+            None => hash(json!([vars, self.definitions]).to_string()),
         };
-        let overrides: Vec<_> = self.spec.vars.iter().filter(|(name, _)| self.overrides.contains_key(*name)).collect();
+        let overrides: Vec<_> = vars.iter().filter(|(name, _)| self.overrides.contains_key(*name)).collect();
         mix(&[file, hash(json!(overrides).to_string())])
     }
 

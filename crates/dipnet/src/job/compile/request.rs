@@ -22,6 +22,14 @@ impl StepCompiler<'_> {
         let (spec, uses) = (self.spec, &mut reads.request);
         let url = match (&source.rows, &spec.url) {
             (Some(Rows::Command(given)), _) => Template::field(&given.column, "the URL".into()),
+            (_, Some(url)) if url.trim().is_empty() => {
+                let hint = "a step that makes no request has no `url`".to_owned();
+                return Err(self.place.key("url").wrong("the URL is blank", hint));
+            }
+            (_, Some(url)) if self.known.vars.iter().chain(&self.known.fields).any(|name| **name == **url) => {
+                let hint = format!("write `{{{{ {url} }}}}` for the value, or `./{url}` for a page of that name");
+                return Err(self.place.key("url").wrong(&format!("`{url}` is plain text here"), hint));
+            }
             (_, Some(url)) => self.location(url, &self.place.key("url"), uses)?,
             (_, None) => return Ok(None),
         };
@@ -70,16 +78,13 @@ impl StepCompiler<'_> {
             };
             return Err(self.place.key("url").wrong("the URL must start with http:// or https://", hint));
         }
-        // Where only the data will tell which fields there are, one of them may take the place of a var.
-        let is_sure = !self.known.open || spec.url.as_ref().is_some_and(|url| url.starts_with("http"));
-        Ok(Some(RequestForm { own_host: settles_host && is_absolute && is_sure, ..form }))
+        Ok(Some(RequestForm { own_host: settles_host && is_absolute, ..form }))
     }
 
     /// The start of the URL that is the same for every row and page, and whether it settles the host.
     pub fn url_start(&self, form: &RequestForm) -> (String, bool) {
         let is_paged = |name: &str| matches!(&self.spec.next, Some(Short::Table(next)) if next.contains_key(name));
-        let is_var =
-            |name: &Arc<str>| self.known.vars.contains(name) && !self.known.fields.contains(name) && !is_paged(name);
+        let is_var = |name: &Arc<str>| self.known.is_var(name) && !is_paged(name);
         form.fixed_start(&Context::new(self.globals, &Input::default()), is_var)
     }
 

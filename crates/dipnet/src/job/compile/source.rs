@@ -56,9 +56,9 @@ impl StepCompiler<'_> {
                         .map(|key| self.expr_or_constant(range.get(key).unwrap_or(&1.into()), &place.key(key), unused));
                     Loop::Range(Box::new([from?, to?, by?]))
                 }
-                None if data.is_number() => {
+                None if data.is_number() || data.as_str().is_some_and(is_dotted_range) => {
                     let hint = "name the values, and give a list or a range, as in for.page = { from = 1, to = 20 }";
-                    return Err(place.wrong("`for` cannot repeat over one number", hint.to_owned()));
+                    return Err(place.wrong("this is neither a list nor a range", hint.to_owned()));
                 }
                 None => {
                     let hint = "list the parts that differ, and put them into `url`";
@@ -81,4 +81,9 @@ impl StepCompiler<'_> {
         self.known.open |= list.columns().is_none();
         list.columns().into_iter().flatten().for_each(|column| self.known.add(column));
     }
+}
+
+/// `1..20`, which an expression would read as an index into `1.0`.
+fn is_dotted_range(text: &str) -> bool {
+    text.split_once("..").is_some_and(|(from, _)| from.trim().parse::<i64>().is_ok())
 }

@@ -57,6 +57,13 @@ impl StepCompiler<'_> {
         }
         self.known.no_reply =
             Some("the request has not been made yet; to use an earlier reply, put the value in that step's `fields`");
+        let others = self.job.spec.step.iter().filter(|(name, _)| *name != self.name);
+        self.known.elsewhere = others
+            .filter_map(
+                |(name, step)| if let Some(Short::Table(fields)) = &step.fields { Some((name, fields)) } else { None },
+            )
+            .flat_map(|(name, fields)| fields.keys().map(|field| (field.clone(), name.clone())))
+            .collect();
         self.known.later = match &spec.fields {
             Some(Short::Table(fields)) => fields.keys().map(|name| name.as_str().into()).collect(),
             _ => Vec::new(),
@@ -104,14 +111,11 @@ impl StepCompiler<'_> {
         };
         let version = versioned(&UNVERSIONED, &mut reads.request.names.iter().chain(&reads.reply.names));
         // A list counts by its content, so that workers on other machines may keep it elsewhere.
-        let shaping = source.loops.iter().flat_map(|(_, each)| each.exprs()).map(|expr| &expr.uses);
-        let shaping = shaping.chain(records.iter().map(|records| &records.template.uses)).flat_map(|uses| &uses.names);
-        let skipped: &[&str] = if self.digest.is_empty() {
-            &["rate", "retries", "idempotent"]
-        } else {
-            &["input", "rate", "retries", "idempotent"]
-        };
-        let whole = versioned(skipped, &mut shaping.into_iter());
+        let shaping = source.loops.iter().flat_map(|(_, each)| each.exprs()).flat_map(|expr| &expr.uses.names);
+        let skipped = ["input", "records", "rate", "retries", "idempotent"];
+        let whole = versioned(&skipped[usize::from(self.digest.is_empty())..], &mut shaping.into_iter());
+        // Rows are stored whole, so a pass can go on into another records file.
+        self.digest.push(records.is_empty().into());
         let digest = mix(&[hash(self.name), version, whole, mix(&self.digest)]);
 
         let step = CompiledStep {
@@ -147,7 +151,7 @@ impl StepCompiler<'_> {
             form,
             source: Arc::new(source),
             request,
-            key,
+            key: key.map(|key| (key, self.job.file_identity(false))),
             sha256,
         };
         Ok((step, Known { it: None, later: Vec::new(), ..self.known }, digest))
