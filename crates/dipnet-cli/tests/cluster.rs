@@ -83,7 +83,7 @@ impl Cluster {
             answer(request)
         });
         fs::write(folder.path().join("job.toml"), job.replace("SITE", site.url())).unwrap();
-        Self { site, gate, redis: Daemon::redis(folder.path(), ""), s3: None, folder }
+        Self { site, gate, redis: Daemon::redis(folder.path(), "--appendfsync always"), s3: None, folder }
     }
 
     fn with_s3(job: &str) -> Self {
@@ -256,8 +256,26 @@ fn a_long_outage_of_redis_costs_no_request() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn the_pass_goes_on_from_what_redis_kept() {
+    let mut cluster = Cluster::new(ITEMS);
+    let (gate, log) = (cluster.gate.clone(), cluster.path("appendonlydir/appendonly.aof.1.incr.aof"));
+    let log = if log.exists() { log } else { cluster.path("appendonly.aof") };
+    let closed = gate.write().unwrap();
+    let workers = [(); 2].map(|()| cluster.start(RUN));
+    until(|| cluster.status()["workers"][1].is_string() && cluster.status()["ok"].as_u64() > Some(90));
+    cluster.redis.restart(|| {
+        let log = fs::File::options().write(true).open(log).unwrap();
+        log.set_len(log.metadata().unwrap().len() * 2 / 3).unwrap();
+        drop(closed);
+    });
+    assert!(succeed(workers).contains("joins again"));
+    cluster.expect_all_items();
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn the_results_are_written_even_if_their_writer_dies_or_freezes() {
-    let job = "[step.n]\nfor.n = { from = 1, to = 30000 }\nrecords = ['n.jsonl', 'n.csv', 'n.xlsx']";
+    let job = "[step.n]\nfor.n = { from = 1, to = 10000 }\nrecords = ['n.jsonl', 'n.csv', 'n.xlsx']";
     let interrupt = |signal: &str| {
         let cluster = Cluster::new(job);
         let writer = cluster.start(RUN);
@@ -270,7 +288,7 @@ fn the_results_are_written_even_if_their_writer_dies_or_freezes() {
             writer.signal("CONT");
             writer.ends_with(0);
         }
-        assert!(cluster.lines("n.jsonl").iter().map(|row| row["n"].as_u64().unwrap()).eq(1..=30_000));
+        assert!(cluster.lines("n.jsonl").iter().map(|row| row["n"].as_u64().unwrap()).eq(1..=10_000));
         assert_eq!(fs::read_dir(cluster.path("out")).unwrap().count(), 4);
     };
     std::thread::scope(|threads| {

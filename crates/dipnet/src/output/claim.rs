@@ -56,6 +56,8 @@ pub(crate) struct Granted {
 /// Grants names during one run.
 pub(crate) struct Names {
     overwrite: bool,
+    /// The ledger may have lost entries, so an unknown file with the very same content is taken for our own.
+    adopts: bool,
     /// For names with twins, the number up to which all are taken.
     taken: HashMap<String, u32>,
 }
@@ -65,13 +67,14 @@ struct Search<'a> {
     ledger: &'a dyn Ledger,
     folder: &'a Folder,
     overwrite: bool,
+    adopts: bool,
     part: &'a Part,
     claimant: Claimant,
 }
 
 impl Names {
-    pub fn new(overwrite: bool) -> Self {
-        Self { overwrite, taken: HashMap::default() }
+    pub fn new(overwrite: bool, adopts: bool) -> Self {
+        Self { overwrite, adopts, taken: HashMap::default() }
     }
 
     pub fn claim(
@@ -82,7 +85,7 @@ impl Names {
         part: &Part,
         claimant: Claimant,
     ) -> Result<Granted, Error> {
-        let mut search = Search { ledger, folder, overwrite: self.overwrite, part, claimant };
+        let mut search = Search { ledger, folder, overwrite: self.overwrite, adopts: self.adopts, part, claimant };
         // Most names are new, and cost one look-up.
         if Holder::of(ledger, wanted)?.is_none()
             && folder.len(wanted)?.is_none()
@@ -140,10 +143,14 @@ impl Search<'_> {
 
     fn try_name(&self, path: &str) -> Result<Option<Granted>, Error> {
         let Some(was) = self.ledger.get(Shelf::Name, name::fold(path).as_bytes())? else {
+            let ours = self.part.digest;
             let is_folder = || self.folder.local(path).is_dir();
             return match self.folder.len(path)? {
                 None => self.take(path, None, None),
                 Some(_) if self.overwrite && !is_folder() => self.take(path, None, Some(Digest::default())),
+                Some(len) if self.adopts && len == ours.len && self.folder.digest(path) == Some(ours) => {
+                    self.take(path, None, Some(ours))
+                }
                 Some(_) => Ok(None),
             };
         };

@@ -41,6 +41,9 @@ pub(super) fn add_tasks(args: &mut Args, batch: &Batch) -> Result<(), Error> {
 
 /// The tasks that this worker holds.
 pub(super) struct Holdings {
+    /// The leases and commits that led to these. A Redis that knows of fewer has lost writes.
+    pub leases: u64,
+    pub commits: u64,
     tasks: HashMap<TaskId, Lane>,
     lanes: HashMap<Lane, Load>,
     faded_at: Instant,
@@ -55,7 +58,7 @@ struct Load {
 
 impl Holdings {
     pub fn new() -> Self {
-        Self { tasks: HashMap::default(), lanes: HashMap::default(), faded_at: Instant::now() }
+        Self { leases: 0, commits: 0, tasks: HashMap::default(), lanes: HashMap::default(), faded_at: Instant::now() }
     }
 
     pub fn take(&mut self, stored: &[u8], sent: bool) -> Result<Leased, Error> {
@@ -75,7 +78,9 @@ impl Holdings {
         lanes
     }
 
+    /// Notes a commit, and the tasks that it finished.
     pub fn release(&mut self, ids: &[TaskId]) {
+        self.commits += 1;
         for id in ids {
             if let Some(load) = self.tasks.remove(id).and_then(|lane| self.lanes.get_mut(&lane)) {
                 load.held -= 1;

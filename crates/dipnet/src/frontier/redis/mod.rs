@@ -62,7 +62,6 @@ pub(crate) struct Redis {
 
 /// What leases have brought.
 struct Reader {
-    leases: u64,
     asked_at: Instant,
     pause: Duration,
     cookie_cursor: u64,
@@ -75,7 +74,6 @@ struct Reader {
 
 #[derive(Default)]
 struct Writer {
-    commits: u64,
     /// This worker's counts. Redis keeps each worker's as a blob, and never adds them up.
     tally: Tally,
     /// When each of this worker's stored receipts was committed.
@@ -92,7 +90,6 @@ impl Redis {
     ) -> Result<Self, Error> {
         let (link, (heart, stopped), now) = (Arc::new(link), mpsc::channel(), Instant::now());
         let mut reader = Reader {
-            leases: 0,
             asked_at: now,
             pause: Duration::ZERO,
             cookie_cursor: 0,
@@ -123,15 +120,16 @@ impl Redis {
 
     /// Adds a batch in the order in which `commit.lua` reads it.
     fn add_batch(&self, args: &mut Args, batch: &Batch, writer: &mut Writer) -> Result<(), Error> {
-        writer.commits += 1;
+        let holdings = self.holdings.lock();
         writer.tally.add(&batch.tally);
-        lane::add_tasks(args.number(writer.commits).bytes(encode(&writer.tally)), batch)?;
+        lane::add_tasks(args.number(holdings.leases).number(holdings.commits).bytes(encode(&writer.tally)), batch)?;
         // Of a task's marks, the last counts.
         let marks: foldhash::HashMap<TaskId, bool> = batch.sent.iter().copied().collect();
         for wanted in [true, false] {
             args.list(marks.iter().filter(|(_, sent)| **sent == wanted).map(|(id, _)| id.to_be_bytes()));
         }
-        args.groups(self.holdings.lock().by_lane(&batch.done));
+        args.groups(holdings.by_lane(&batch.done));
+        drop(holdings);
         args.list(batch.rows.iter().map(|rows| rows.bytes()));
         args.list(batch.mended.iter().map(|id| id.to_be_bytes()));
         args.number(2 * batch.failures.len());
@@ -183,9 +181,15 @@ impl Frontier for Redis {
         // A batch on its way may hold new tasks.
         let idle = appetite.idle && !self.writer.is_locked();
         let mut args = self.link.script(&LEASE);
-        args.number(reader.leases).flag(idle).flag(self.link.is_settled()).number(reader.cookie_cursor);
+        let mut holdings = self.holdings.lock();
+        args.number(holdings.leases)
+            .number(holdings.commits)
+            .flag(idle)
+            .flag(self.link.is_settled())
+            .number(reader.cookie_cursor);
         args.flag(reader.tallied_at.elapsed() > TALLY_EVERY);
-        self.holdings.lock().add_wants(&mut args, appetite, self.window, self.follows_alone);
+        holdings.add_wants(&mut args, appetite, self.window, self.follows_alone);
+        drop(holdings);
         type Answer = (String, Vec<Vec<u8>>, Vec<bool>, Cookies, Option<Vec<(String, Vec<u8>)>>);
         let (kind, mut items, sent, cookies, tallies): Answer = self.link.run(&args)?;
         reader.note_cookies(cookies)?;
@@ -194,7 +198,7 @@ impl Frontier for Redis {
             reader.others = sum(tallies.iter().filter(|(name, _)| *name != self.link.name).map(|(_, tally)| tally))?;
             reader.tallied_at = reader.asked_at;
         }
-        reader.leases += u64::from(!items.is_empty());
+        self.holdings.lock().leases += u64::from(!items.is_empty());
         reader.pause =
             if items.is_empty() { (reader.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE) } else { Duration::ZERO };
         Ok(match kind.as_str() {

@@ -149,27 +149,32 @@ fn a_lease_or_commit_whose_answer_was_lost_counts_once() {
     again.name = server.worker_key().rsplit(':').next().unwrap().to_owned();
     lease_all(&worker);
     let mut lease = again.script(&super::LEASE);
-    (0..11).fold(&mut lease, |args, _| args.number(0));
+    (0..12).fold(&mut lease, |args, _| args.number(0));
     let (_, tasks, ..): (String, Vec<Vec<u8>>, ::redis::Value, ::redis::Value, ::redis::Value) =
         again.run(&lease).unwrap();
     assert_eq!(tasks.len(), 3);
     commit(&worker, batch(&[0], [worker.first_id]));
-    again.run::<()>(again.script(&super::COMMIT).number(1)).unwrap();
+    again.run::<()>(again.script(&super::COMMIT).number(1).number(0)).unwrap();
     assert_eq!(lease_all(&worker).0, [worker.first_id]);
 }
 
 #[test]
 #[ignore = "needs redis-server"]
-fn a_worker_whose_commits_redis_has_lost_is_fenced() {
-    let server = Server::start("");
-    let worker = server.worker();
-    lease_all(&worker);
-    commit(&worker, batch(&[0], []));
-    server.ask::<()>(&format!("HSET {} commits 0", server.worker_key()));
-    worker.frontier.commit(&mut |_| Ok(batch(&[1], []))).unwrap_err();
-    assert!(sharing(&worker).is_fenced() && sharing(&worker).first_visits(1, &[1]).is_err());
-    assert!(worker.frontier.ledger().swap(Shelf::Name, b"a", None, b"late").is_err());
-    assert_eq!(lease_all(&server.worker()).0, [1, 2]);
+fn a_worker_whose_leases_or_commits_redis_has_lost_is_fenced() {
+    for (lost, commits_next) in [("commits", true), ("commits", false), ("leases", true), ("leases", false)] {
+        let server = Server::start("");
+        let worker = server.worker();
+        lease_all(&worker);
+        commit(&worker, batch(&[0], []));
+        server.ask::<()>(&format!("HSET {} {lost} 0", server.worker_key()));
+        let next = match commits_next {
+            true => worker.frontier.commit(&mut |_| Ok(batch(&[1], []))),
+            false => worker.frontier.lease(HUNGRY).map(drop),
+        };
+        assert!(next.is_err() && sharing(&worker).is_fenced() && sharing(&worker).first_visits(1, &[1]).is_err());
+        assert!(worker.frontier.ledger().swap(Shelf::Name, b"a", None, b"late").is_err());
+        assert_eq!(lease_all(&server.worker()).0, [1, 2]);
+    }
 }
 
 #[test]

@@ -1,15 +1,10 @@
 -- Stores one batch. Commits are numbered, so that one whose answer was lost can be sent again.
-if not is_member() then return redis.error_reply(FENCED) end
-local mine, serial = of(me, 'worker'), number()
-local stored = tonumber(call('HGET', mine, 'commits'))
-if stored == serial then return end
-if stored ~= serial - 1 then
-  -- Redis came back without the commits that this one builds on.
-  dismiss(me)
-  return redis.error_reply(FENCED)
-end
+local known = progress()
+if not known then return redis.error_reply(FENCED) end
+if known.commit_unanswered then return end
 -- A full Redis refuses only a script's first write, so the batch goes in whole or not at all.
-call('HSET', mine, 'commits', serial, 'busy', 1)
+call('HINCRBY', of(me, 'worker'), 'commits', 1)
+call('HSET', of(me, 'worker'), 'busy', 1)
 call('HSET', job .. ':tallies', me, take())
 
 add_tasks()

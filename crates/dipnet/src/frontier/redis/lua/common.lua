@@ -105,6 +105,16 @@ local function dismiss(worker)
   if follower == worker then follower = call('HDEL', root, 'follower') and false end
 end
 
+-- Reads how many leases and commits the caller has had answered, and says whether Redis has one more of each.
+-- Gives nothing if the caller is fenced, as it is once Redis has come back without some of them.
+local function progress()
+  if not is_member() then return end
+  local leases, commits = number(), number()
+  local given, stored = unpack(call('HMGET', of(me, 'worker'), 'leases', 'commits'))
+  if tonumber(given) < leases or tonumber(stored) < commits then return dismiss(me) end
+  return { lease_unanswered = tonumber(given) > leases, commit_unanswered = tonumber(stored) > commits }
+end
+
 -- Each worker's name, and the milliseconds since it was heard.
 local function silences()
   local heard, found = call('HGETALL', workers), {}

@@ -1,6 +1,7 @@
 -- Dismisses the dead, and gives the caller receipts, tasks, the results to write, or nothing.
-if not is_member() then return redis.error_reply(FENCED) end
-local leases, idle, may_dismiss, cursor, wants_tallies = number(), flag(), flag(), number(), flag()
+local known = progress()
+if not known then return redis.error_reply(FENCED) end
+local idle, may_dismiss, cursor, wants_tallies = flag(), flag(), number(), flag()
 local most, has_idle_slots, held_in_all, usual_room = number(), flag(), number(), number()
 local follows_alone, holds_links = flag(), flag()
 local mine, held = of(me, 'worker'), of(me, 'held')
@@ -24,19 +25,17 @@ local function answer(kind, items)
   return { kind, items or {}, sent, cookies_since(cursor), tallies }
 end
 
--- A lease whose answer was lost is given again. One that Redis has forgotten leaves the worker out of step.
-local given, last, busy = unpack(call('HMGET', mine, 'leases', 'last', 'busy'))
-if tonumber(given) == leases + 1 then
+-- A lease whose answer was lost is given again.
+local last, busy = unpack(call('HMGET', mine, 'last', 'busy'))
+if known.lease_unanswered then
   if last == '' then return answer('receipts', { call('LINDEX', of(me, 'checking'), -1) }) end
   local tasks = {}
   for i = 1, #last, 8 do tasks[#tasks + 1] = call('HGET', held, last:sub(i, i + 7)) end
   return answer('tasks', tasks)
-elseif tonumber(given) ~= leases then
-  dismiss(me)
-  return redis.error_reply(FENCED)
 end
 local function give(kind, items, ids)
-  call('HSET', mine, 'leases', leases + 1, 'last', table.concat(ids), 'busy', 1)
+  call('HINCRBY', mine, 'leases', 1)
+  call('HSET', mine, 'last', table.concat(ids), 'busy', 1)
   return answer(kind, items)
 end
 
