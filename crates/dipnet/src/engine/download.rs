@@ -1,6 +1,5 @@
 //! Fetching a reply whose bytes are kept. A small one is written at once; a large one is streamed, and can be resumed.
 
-use std::fs::File;
 use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -146,7 +145,7 @@ async fn stream(
         let path = folder.local(&part.path);
         let unreadable = |cause| Error::file("read", &path, &cause);
         verify(pass, work, |hasher| {
-            let (mut file, mut buffer) = (File::open(&path).map_err(unreadable)?, vec![0; 256 << 10]);
+            let (mut file, mut buffer) = (partial.content().map_err(unreadable)?, vec![0; 256 << 10]);
             loop {
                 match file.read(&mut buffer).map_err(unreadable)? {
                     0 => return Ok(()),

@@ -219,11 +219,17 @@ impl Partial {
         (&self.file).take(len).read_to_end(&mut bytes).map(|_| bytes)
     }
 
+    /// Reads from the start. By path it might not be there: a twin request that finished it may have it renamed.
+    pub fn content(&mut self) -> io::Result<&File> {
+        self.cursor = u64::MAX;
+        self.file.rewind().map(|()| &self.file)
+    }
+
     /// The file, now whole. Its journal stays until [`forget`], so a crash before its commit costs no bytes.
     pub fn part(&mut self, durable: bool) -> Result<Part, Error> {
         let digest = match self.running.take() {
             Some(digester) => Ok(digester.finish()),
-            None => File::open(&self.local).and_then(Digest::of),
+            None => self.content().and_then(Digest::of),
         };
         let synced = digest.and_then(|digest| if durable { self.file.sync_data() } else { Ok(()) }.map(|()| digest));
         let digest = synced.map_err(|cause| Error::file("read", &self.local, &cause))?;

@@ -189,7 +189,7 @@ impl<'a> Eval<'a> {
                     ((left_absent && right_absent) || left == right) == (*comparison == Comparison::Eq)
                 }
                 Comparison::In | Comparison::NotIn => {
-                    let possible = !right_absent && !(left_absent && right.kind() == ValueKind::String);
+                    let possible = !(right_absent || (left_absent && right.kind() == ValueKind::String));
                     let found = possible && self.state().perform_test("in", &[left, right.clone()])?;
                     found == (*comparison == Comparison::In)
                 }
