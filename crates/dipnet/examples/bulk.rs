@@ -1,67 +1,56 @@
-//! Each of the library's verbs on many URLs of the practice site. It prints how many succeeded, and
-//! `bench/wide.py` times it.
+//! Each of the client's verbs on the practice site (`dipnet demo --serve`): bulk VERB SITE COUNT
 //!
-//! With `dipnet demo --serve` running: `cargo run --release --example bulk -- gather http://127.0.0.1:8642 1000`
+//! Prints how many requests succeeded. `bench/wide.py` times it.
 
-use std::error::Error;
 use std::future::ready;
 
-use dipnet::{Client, Job, Reply, Settings};
-use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::Deserialize;
+use dipnet::{Client, Job, Reply, Settings, Step};
+use futures_util::{StreamExt, stream};
 
-const AT_ONCE: usize = 64;
-const USAGE: &str = "usage: bulk get|gather|as-completed|css|rows|download SITE COUNT";
-const JOB: &str = r#"
-[vars]
-site = ""
-count = 0
+type Failure = Box<dyn std::error::Error>;
 
-[step.item]
-for.n = { from = 1, to = "count" }
-url = "{{ site }}/api/item/{{ n }}"
-fields.name = "json.name"
-"#;
-
-#[derive(Deserialize)]
+#[derive(serde::Deserialize, serde::Serialize)]
 struct Item {
     name: String,
 }
 
-fn has_name(reply: Result<Reply, dipnet::Error>) -> bool {
-    reply.and_then(|reply| reply.json::<Item>()).is_ok_and(|item| !item.name.is_empty())
-}
-
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [verb, site, count] = arguments.as_slice() else { return Err(USAGE.into()) };
-    let last: usize = count.parse()?;
-    let urls = |folder: &str| {
-        let folder = format!("{site}/{folder}");
-        (1..=last).map(move |n| format!("{folder}/{n}"))
+async fn main() -> Result<(), Failure> {
+    let [verb, site, count]: [String; 3] =
+        std::env::args().skip(1).collect::<Vec<_>>().try_into().map_err(|_| "usage: bulk VERB SITE COUNT")?;
+    let count: i64 = count.parse()?;
+    let client = Client::new(Settings { per_host: Some(64), ..Settings::default() })?;
+    let urls = |path: &'static str, end: &'static str| {
+        let site = site.clone();
+        (1..=count).map(move |n| format!("{site}{path}{n}{end}"))
     };
-    let client = &Client::new(Settings { per_host: Some(AT_ONCE), ..Settings::default() })?;
+    let is_item = |reply: Result<Reply, _>| reply.and_then(|reply| reply.json::<Item>()).is_ok();
+    let step = Step::new("item").for_range("n", 1..=count).url(format!("{site}/api/item/{{{{ n }}}}"));
+    let rows = |step| client.rows::<Item>(&Job::new().step(step), "item").filter(|row| ready(row.is_ok()));
 
     let succeeded = match verb.as_str() {
         "get" => {
-            let calls = stream::iter(urls("api/item")).map(|url| async move { has_name(client.get(&url).await) });
-            calls.buffer_unordered(AT_ONCE).filter(|&named| ready(named)).count().await
-        }
-        "gather" => client.gather(urls("api/item")).await.into_iter().map(has_name).filter(|&named| named).count(),
-        "as-completed" => {
-            client.as_completed(urls("api/item")).map(has_name).filter(|&named| ready(named)).count().await
+            let gets = stream::iter(urls("/api/item/", "")).map(async |url| is_item(client.get(&url).await));
+            gets.buffer_unordered(64).filter(|&ok| ready(ok)).count().await
         }
         "css" => {
-            let headings = client.as_completed(urls("page")).map(|page| page?.css("h1"));
-            headings.try_fold(0, async |count, heading| Ok(count + heading.len())).await?
+            let has_heading = |page: Reply| page.css("h1").is_ok_and(|heading| !heading.is_empty());
+            client
+                .as_completed(urls("/page/", ""))
+                .map(|page| page.is_ok_and(has_heading))
+                .filter(|&ok| ready(ok))
+                .count()
+                .await
         }
-        "rows" => {
-            let job = Job::from_toml(JOB)?.var("site", site)?.var("count", count)?;
-            client.rows::<Item>(&job, "item").try_fold(0, async |count, _| Ok(count + 1)).await?
+        "gather" => client.gather(urls("/api/item/", "")).await.into_iter().map(is_item).filter(|&ok| ok).count(),
+        "as-completed" => {
+            let results = client.as_completed(urls("/api/item/", "")).map(is_item);
+            results.filter(|&ok| ready(ok)).count().await
         }
-        "download" => client.download(urls("bytes/1000"), "out").await?.ok as usize,
-        _ => return Err(USAGE.into()),
+        "rows" => rows(step.field("name", "json.name")).count().await,
+        "closure" => rows(step.extract(|reply, _| Ok(vec![reply.json::<Item>()?]))).count().await,
+        "download" => client.download(urls("/bytes/1000/", ".bin"), "out").await?.ok as usize,
+        _ => return Err("the verbs are get, gather, as-completed, css, rows, closure and download".into()),
     };
     println!("{succeeded}");
     Ok(())
