@@ -16,7 +16,7 @@ use crate::extract::filename::check_promise;
 use crate::job::{Extracted, Input, Keys, Made};
 use crate::output::folder::{Folder, Part};
 use crate::output::join::{JoinPart, PartBody};
-use crate::request::Outgoing;
+use crate::request::{Head, Outgoing};
 use crate::{Error, Event, Reply, Row, Verdict};
 
 /// A task that has left the backlog.
@@ -137,6 +137,12 @@ impl Crop {
     /// Hands the crop on: to the keeper if it has files to name, and otherwise straight into the next commit.
     pub fn deliver(mut self, pass: &Pass, work: Box<Work>) {
         if !self.files.is_empty() || self.content.is_some() {
+            // Only a join reads the reply again. Even its headers would keep the whole read buffer alive.
+            if let Some(reply) = self.reply.as_mut().filter(|_| pass.step(&work.task).joins.is_empty()) {
+                let Head { url, status, public, .. } = reply.head();
+                let head = Head { url: url.clone(), status: *status, public: *public, headers: Default::default() };
+                *reply = Reply::new(head, Default::default(), None);
+            }
             return pass.name_files(Harvest::New(work, self));
         }
         match self.settle(pass, &work) {

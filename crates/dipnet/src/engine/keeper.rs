@@ -45,7 +45,9 @@ pub(super) fn keep(pass: &Pass, closing: &AtomicBool) -> Result<(), Error> {
         if last {
             return Ok(());
         }
-        pass.commit_now.wait(COMMIT_EVERY.saturating_sub(began.elapsed()));
+        if !pass.waits_for_keeper() {
+            pass.commit_now.wait(COMMIT_EVERY.saturating_sub(began.elapsed()));
+        }
     }
 }
 
@@ -57,6 +59,7 @@ impl Keeper<'_> {
             if journal.is_empty() {
                 return Ok(());
             }
+            journal.held = 0;
             std::mem::take(&mut journal.unnamed)
         };
         let (mut named, mut waiters) = (Vec::with_capacity(unnamed.len()), Vec::new());

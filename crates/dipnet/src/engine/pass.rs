@@ -66,6 +66,8 @@ pub(super) struct Journal {
     pub batch: Batch,
     /// Requests whose files are to be named in that commit.
     pub unnamed: Vec<Harvest>,
+    /// The bytes of the replies that those hold.
+    pub held: usize,
     pub waiters: Vec<oneshot::Sender<()>>,
 }
 
@@ -136,13 +138,23 @@ impl Pass {
 
     /// Leaves a request's files with the keeper, which names them inside the commit.
     pub fn name_files(&self, harvest: Harvest) {
+        let held = match &harvest {
+            Harvest::New(_, crop) => crop.reply.as_ref().map_or(0, |reply| reply.bytes().len()),
+            Harvest::Reused(..) => 0,
+        };
         let mut journal = self.journal.lock();
         journal.unnamed.push(harvest);
-        let waiting = journal.unnamed.len();
+        journal.held += held;
         drop(journal);
-        if waiting == EARLY_COMMIT || waiting >= self.hall.seated() {
+        if self.waits_for_keeper() {
             self.commit_now.raise();
         }
+    }
+
+    /// Many files wait for their names, or nothing else is going on.
+    pub fn waits_for_keeper(&self) -> bool {
+        let journal = self.journal.lock();
+        journal.unnamed.len() >= self.hall.seated().clamp(1, EARLY_COMMIT) || journal.held > HEAVIEST_BATCH
     }
 
     /// Commits that a request which must not be repeated is about to leave.

@@ -25,12 +25,18 @@ pub(super) enum Content {
 
 pub(super) fn sniff(body: &[u8]) -> Content {
     let start = &body[..body.len().min(WINDOW)];
+    let is_binary = |bytes: &[u8]| bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0E..=0x1A | 0x1C..=0x1F));
+    let signed = infer::get(start).filter(|kind| kind.matcher_type() != infer::MatcherType::Text);
+    let signed = signed.map(|kind| kind.extension());
+    // Decoding a picture as text would cost as much as saving it.
+    if is_binary(start) && encoding_rs::Encoding::for_bom(start).is_none() {
+        return signed.map_or(Content::Unknown, Content::Signed);
+    }
     // All markup is ASCII, so any decoding that keeps ASCII will do.
     let (text, _, malformed) = encoding_rs::UTF_8.decode(start);
-    let binary = text.bytes().any(|byte| matches!(byte, 0..=8 | 0x0E..=0x1A | 0x1C..=0x1F));
+    let binary = is_binary(text.as_bytes());
     // A text may well begin with "BM" or "MZ".
-    let signed = infer::get(start).filter(|kind| kind.matcher_type() != infer::MatcherType::Text);
-    if let Some(extension) = signed.map(|kind| kind.extension())
+    if let Some(extension) = signed
         && (binary
             || !text.starts_with(|c: char| c.is_ascii()) && malformed
             || ["pdf", "gif", "rtf"].contains(&extension))

@@ -29,6 +29,8 @@ use super::{root_cause, unsent};
 use crate::fault::{Fault, FaultKind, Retry};
 
 const MAX_HEADERS: usize = 1000;
+/// Bounds a head, as in Chromium, and the memory of a connection that reads fast.
+const MAX_BUFFER: usize = 256 << 10;
 
 /// Polls of the connection before other tasks get a turn.
 const ROUNDS: usize = 8;
@@ -54,6 +56,7 @@ impl Connection {
             .title_case_headers(true)
             .writev(false)
             .max_headers(MAX_HEADERS)
+            .max_buf_size(MAX_BUFFER)
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
             .ignore_invalid_headers_in_responses(true)
@@ -155,7 +158,7 @@ fn no_reply(error: &hyper::Error, retry: Retry) -> Fault {
     let message = if error.is_parse_too_large() {
         return Fault::new(
             FaultKind::TooLarge,
-            format!("the reply has over {MAX_HEADERS} headers, or over 400 KiB of them"),
+            format!("the reply has over {MAX_HEADERS} headers, or over 256 KiB of them"),
         );
     } else if error.is_parse() {
         format!("the reply is not valid HTTP: {error}")

@@ -27,7 +27,7 @@ use crate::fault::{Fault, FaultKind, Retry};
 const STREAM_WINDOW: u32 = 8 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const MAX_FRAME: u32 = 256 << 10;
-const MAX_HEADER_BYTES: u32 = 400 << 10;
+const MAX_HEADER_BYTES: u32 = 256 << 10;
 
 /// One task serves a connection, so more streams than this are better spread over several.
 const MAX_STREAMS: usize = 100;

@@ -84,16 +84,14 @@ impl Results<'_> {
         let old = if let Present::Ours(old) = present { Some(old) } else { None };
         if let (Some(old), DraftKind::Records { drops_rows, .. }) = (old, &draft.kind)
             && old.complete
-            && old.digest != draft.part.digest
-            && (!complete || draft.rows < old.rows || *drops_rows)
+            && (!complete || draft.rows < old.rows || (*drops_rows && old.digest != draft.part.digest))
         {
             let kept = name::tagged(&path, ".previous");
             let older = if let Present::Ours(older) = self.present(ledger, &kept)? { Some(older) } else { None };
             note(ledger, &kept, old, older)?;
             previous = Some(kept);
         }
-        // The same content as a complete file is complete, whatever failed this time.
-        let complete = complete || old.is_some_and(|old| old.complete && old.digest == draft.part.digest);
+
         note(ledger, &path, Edition { digest: draft.part.digest, rows: draft.rows, complete, pass: self.pass }, old)?;
         self.folder.store.prepare(&path).map_err(|cause| self.folder.error("make the folder of", &path, &cause))?;
         let written = Written { path, rows: draft.rows, previous, gaps };
@@ -124,7 +122,10 @@ impl Results<'_> {
         };
         let noted = ledger.get(Shelf::Output, name::fold(path).as_bytes())?;
         let editions: Vec<Edition> = noted.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
-        if let Some(edition) = editions.iter().find(|edition| edition.digest == now) {
+        // Of two with the same content, this pass's own may be one whose rename never came.
+        if let Some(edition) =
+            editions.iter().filter(|edition| edition.digest == now).min_by_key(|edition| edition.pass == self.pass)
+        {
             return Ok(Present::Ours(*edition));
         }
         let cut = |edition: &Edition| now.len == 0 || (edition.pass == self.pass && now.is_remnant_of(&edition.digest));
