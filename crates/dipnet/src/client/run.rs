@@ -65,7 +65,7 @@ impl Run {
                 events.into_iter().filter_map(|event| if let Event::Warning(text) = event { Some(text) } else { None }),
             );
         }
-        let ended = (&mut self.summary).await.map_err(|_| Error::Halted("an internal error stopped the run".into()));
+        let ended = (&mut self.summary).await.map_err(|_| engine::internal_error());
         let mut summary = ended??;
         summary.warnings.splice(..0, warnings);
         Ok(summary)

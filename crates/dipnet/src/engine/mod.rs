@@ -191,6 +191,9 @@ impl Engine {
             pass.commit_now.raise();
             end
         });
+        if pass.hall.lost_one.load(SeqCst) {
+            pass.halt(internal_error());
+        }
         pass.halted.lock().take().map_or(Ok(end), Err)
     }
 
@@ -251,10 +254,14 @@ fn open_state(
 /// Ends the run if `work` fails or panics, so that no thread is left waiting for it.
 fn or_halt<T: Default>(pass: &Pass, work: impl FnOnce() -> Result<T, Error>) -> T {
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-    result.unwrap_or_else(|_| Err(Error::Halted("an internal error stopped the run".into()))).unwrap_or_else(|error| {
+    result.unwrap_or_else(|_| Err(internal_error())).unwrap_or_else(|error| {
         pass.halt(error);
         T::default()
     })
+}
+
+pub(crate) fn internal_error() -> Error {
+    Error::Halted("an internal error stopped the run; what was finished is kept".into())
 }
 
 /// Cancels the run's requests, and waits for them to let go of their files.

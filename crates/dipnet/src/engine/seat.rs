@@ -1,7 +1,7 @@
 //! Counting the tasks that are in memory, between leaving the backlog and being recorded.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use super::watch::Watch;
 
@@ -14,6 +14,8 @@ pub(super) struct Lane {
 /// All lanes.
 pub(super) struct Hall {
     seated: AtomicUsize,
+    /// A panic took a task before it was recorded, so the pass must not count as finished.
+    pub lost_one: AtomicBool,
     watch: Arc<Watch>,
 }
 
@@ -22,7 +24,7 @@ pub(super) struct Seat(Arc<Lane>);
 
 impl Hall {
     pub fn new(watch: Arc<Watch>) -> Arc<Self> {
-        Arc::new(Self { seated: AtomicUsize::new(0), watch })
+        Arc::new(Self { seated: AtomicUsize::new(0), lost_one: AtomicBool::new(false), watch })
     }
 
     pub fn seated(&self) -> usize {
@@ -48,6 +50,9 @@ impl Lane {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.hall.lost_one.store(true, SeqCst);
+        }
         self.0.hall.seated.fetch_sub(1, SeqCst);
         // Waking the loop for every request would cost more than the request's share of its work.
         if (self.0.seated.fetch_sub(1, SeqCst) - 1).is_multiple_of(512) {
