@@ -99,6 +99,9 @@ mod error;
 mod extract;
 mod fault;
 mod frontier;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod host;
 mod http;
 mod job;

@@ -53,7 +53,7 @@ impl Mender {
 }
 
 /// The bytes with their head mended, or `None` while the head is incomplete.
-fn mend(bytes: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn mend(bytes: &[u8]) -> Option<Vec<u8>> {
     let text = bytes.trim_ascii_start();
     let start = text.get(..MAX_JUNK + 4)?.windows(4).position(|word| word.eq_ignore_ascii_case(b"http"));
     let Some(start) = start else { return Some(bytes.to_vec()) };

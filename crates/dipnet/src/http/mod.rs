@@ -9,6 +9,8 @@ mod coding;
 mod cookies;
 mod dial;
 mod dns;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod guard;
 mod headers;
 mod hop;

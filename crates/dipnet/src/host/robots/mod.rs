@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-pub(crate) use self::rules::sitemaps;
-use self::rules::{Rules, SIZE_LIMIT};
+use self::rules::SIZE_LIMIT;
+pub(crate) use self::rules::{Rules, sitemaps};
 use super::queue::Queue;
 use super::worker::{self, Shared};
 use super::{Errand, HostKey, Seconds, Ticket, Turn};

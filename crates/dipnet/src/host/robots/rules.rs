@@ -34,7 +34,7 @@ struct Rule {
 
 /// The rules for one crawler. The default allows everything.
 #[derive(Debug, Default)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
     /// The first that matches decides.
     rules: Vec<Rule>,
     pub crawl_delay: Seconds,
