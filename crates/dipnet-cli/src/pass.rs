@@ -99,7 +99,7 @@ impl Pass {
         let run = client.start(&self.job, options)?;
         let _guard = signals::Guard::new(run.monitor());
         // Only now, so that a job which is refused costs no earlier report.
-        reports.iter_mut().try_for_each(Report::begin)?;
+        reports.iter_mut().try_for_each(|report| report.begin(run.resumes()))?;
 
         let display = Display::new(run.monitor(), self.voice, self.lines.is_some());
         let mut audience = Audience { voice: self.voice, lines: self.lines, reports, warned: HashSet::new(), display };

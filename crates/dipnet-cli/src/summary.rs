@@ -99,7 +99,9 @@ pub fn explain<'a>(
 ) -> Vec<String> {
     let (mut lines, mut shown, mut last_message) = (Vec::new(), 0, None);
     for example in examples.take(EXAMPLES_SHOWN) {
-        lines.push(format!("  {}", text::brief(&example.url, 400)));
+        let named =
+            if example.url.is_empty() { format!("the row {}", example.row.to_json()) } else { example.url.clone() };
+        lines.push(format!("  {}", text::brief(&named, 400)));
         if example.message != last_message {
             last_message.clone_from(&example.message);
             lines.extend(last_message.iter().map(|message| format!("    {}", text::brief(message, 600))));

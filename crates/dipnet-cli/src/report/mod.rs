@@ -5,7 +5,7 @@ mod page;
 mod timeline;
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use dipnet::{Event, Summary};
@@ -53,13 +53,23 @@ impl Report {
         self.timeline.is_some()
     }
 
-    /// Drops the earlier report. A device or pipe has none.
-    pub fn begin(&mut self) -> Result<(), Stop> {
+    /// Drops the earlier report, unless it has the first lines of the pass that `resumes`. A device or pipe has none.
+    pub fn begin(&mut self, resumes: bool) -> Result<(), Stop> {
         self.provisional = false;
-        if self.path.is_file() {
-            File::create(&self.path).map_err(|cause| Stop::file("write", &self.path, &cause))?;
+        if !self.path.is_file() {
+            return Ok(());
         }
-        Ok(())
+        let begun = || {
+            let mut file = File::options().read(true).write(true).open(&self.path)?;
+            // A kill may have cut the last line.
+            let start = file.metadata()?.len().saturating_sub(OPENING_BYTES);
+            let mut end = Vec::new();
+            file.seek(SeekFrom::Start(start))?;
+            file.read_to_end(&mut end)?;
+            let whole = end.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| start + at as u64 + 1);
+            file.set_len(if resumes && !self.is_page() && is_report(&self.path)? { whole } else { 0 })
+        };
+        begun().map_err(|cause| Stop::file("write", &self.path, &cause))
     }
 
     pub fn note(&mut self, event: &Event) {

@@ -30,6 +30,7 @@ pub struct RunOptions {
 
 /// A running job. Dropping it stops the job cleanly, and running the job again resumes it.
 pub struct Run {
+    resumes: bool,
     monitor: Monitor,
     summary: oneshot::Receiver<Result<Summary, Error>>,
 }
@@ -41,15 +42,21 @@ pub struct Monitor(Arc<Watch>);
 impl Run {
     pub(super) fn start(engine: Engine) -> Result<Self, Error> {
         let (monitor, (done, summary)) = (Monitor(engine.watch()), oneshot::channel());
+        let resumes = engine.resumes();
         let thread = std::thread::Builder::new().name("dipnet-feeder".into());
         let started = thread.spawn(move || drop(done.send(engine.run())));
         started.map_err(|cause| Error::Halted(format!("cannot start a thread: {cause}")))?;
-        Ok(Self { monitor, summary })
+        Ok(Self { resumes, monitor, summary })
     }
 
     /// The events since the last call, as soon as there is one; `None` at the end. Unread events slow the run.
     pub async fn events(&mut self) -> Option<Vec<Event>> {
         self.monitor.0.events().await
+    }
+
+    /// Whether the run goes on with a pass that was stopped.
+    pub fn resumes(&self) -> bool {
+        self.resumes
     }
 
     /// A handle for progress and for stopping.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::entry::{Entry, Trace};
@@ -41,8 +42,7 @@ pub(super) struct Gate {
     /// Seats the tasks that make no request.
     aisle: Arc<Lane>,
     tickets: Vec<(Ticket, Box<dyn host::Errand>)>,
-    /// The origins of some first URLs. A task also knows that of its own first URL.
-    first_origins: HashSet<String>,
+
     has_credentials: bool,
     lane_size: usize,
     pub stages: Stages,
@@ -55,7 +55,7 @@ impl Gate {
             lanes: HashMap::default(),
             aisle: pass.hall.lane(),
             tickets: Vec::new(),
-            first_origins: HashSet::default(),
+
             has_credentials: !settings.headers.is_empty(),
             lane_size: settings.per_host.unwrap_or(0).saturating_mul(4).max(2048),
             stages: Stages::default(),
@@ -94,6 +94,7 @@ impl Gate {
             trace: Trace::default(),
             aliases: Vec::new(),
             seat: None,
+            journal_lock: None,
         });
         let verdict = self.prepare(&pass, &mut work, sent);
         let (Ok(Verdict::Send), Some(request)) = (&verdict, &work.request) else {
@@ -135,14 +136,14 @@ impl Gate {
         let Some(request) = &mut work.request else {
             return errand::store(pass, work, Crop::extract(pass, work, None)?, None).map(Verdict::Ended);
         };
-        request.trusted = self.has_credentials && self.trusts(&work.task, &request.url);
+        request.trusted = self.has_credentials && trusts(pass, &work.task, &request.url)?;
         if work.task.followed() && is_trap(&request.url) {
             return Ok(Verdict::Ended(errand::Ending::Skipped(None, "its path repeats without end".to_owned())));
         }
-        if (sent || work.task.repair) && !work.is_repeatable(pass) {
+        if (sent || (work.task.repair && !work.task.retried)) && !work.is_repeatable(pass) {
             let message = "it may have reached the server before the stop, so it was not sent again; \
                            --retry-failed sends it, and `idempotent = true` always would";
-            work.task.repair = false;
+
             return Err(Fault::new(FaultKind::Connect, message).into());
         }
         if !std::mem::replace(&mut work.task.vetted, true) {
@@ -156,7 +157,11 @@ impl Gate {
         match cache::load(pass, work).transpose()? {
             Some((head, body)) => {
                 (work.trace.status, work.trace.bytes) = (Some(head.status), body.len() as u64);
-                errand::use_reply(pass, work, head, body, true).map(Verdict::Ended)
+                match errand::use_reply(pass, work, head, body, true) {
+                    // An error page that was kept before the job could tell.
+                    Err(Trouble::Fault(fault)) if fault.kind == FaultKind::Content => Ok(Verdict::Send),
+                    ended => ended.map(Verdict::Ended),
+                }
             }
             None => Ok(Verdict::Send),
         }
@@ -179,20 +184,23 @@ impl Gate {
         }
         task.mark.map_or(Ok(true), |mark| Ok(links::first_visits(pass, task, &[mark])?[0]))
     }
+}
 
-    /// Whether the credentials in the settings may go to `url`.
-    fn trusts(&mut self, task: &Task, url: &Url) -> bool {
-        let origin = url.origin().ascii_serialization();
-        match &task.home {
-            Some(home) => **home == origin || self.first_origins.contains(&origin),
-            None => {
-                if self.first_origins.len() < 4096 {
-                    self.first_origins.insert(origin);
-                }
-                true
-            }
-        }
+/// Whether the credentials in the settings may go to `url`: it is a first URL, or has the origin of one.
+fn trusts(pass: &Pass, task: &Task, url: &Url) -> Result<bool, Error> {
+    let origin = url.origin().ascii_serialization();
+    if task.home.as_deref() == Some(&origin) {
+        return Ok(true);
     }
+    // With a weaker hash, a page could link to a host made to collide.
+    let mark = u64::from_le_bytes(*Sha256::digest(&origin).first_chunk().expect("a hash of 32 bytes"));
+    if task.home.is_some() {
+        return pass.seen.lock().contains(mark);
+    }
+    if pass.seen.lock().insert(mark)? {
+        pass.journal.lock().batch.seen.push(mark);
+    }
+    Ok(true)
 }
 
 enum Verdict {

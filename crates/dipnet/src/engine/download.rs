@@ -161,6 +161,8 @@ async fn stream(
     let finished = if is_large { slowly(finish) } else { finish() };
     if matches!(finished, Err(Trouble::Fault(_))) {
         partial.discard(folder);
+    } else {
+        work.journal_lock = partial.lock();
     }
     finished
 }

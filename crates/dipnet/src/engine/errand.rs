@@ -87,7 +87,11 @@ pub(super) fn conclude(pass: &Pass, mut work: Box<Work>, result: Result<Ending, 
     let (kind, message) = match result {
         Ok(Ending::Crop(crop)) => return crop.deliver(pass, work),
         Ok(Ending::Skipped(kind, message)) => (kind, message),
-        Err(fault) if fault.kind == FaultKind::Robots => (Some(fault.kind), fault.message),
+        Err(fault) if fault.kind == FaultKind::Robots => {
+            let mut refused = pass.refused_by_robots.lock();
+            *refused = (refused.0 + 1, fault.message.clone());
+            (Some(fault.kind), fault.message)
+        }
         Err(fault) if pass.step(&work.task).ends_chain(&fault) => {
             cache::store_end(pass, &work, &fault).unwrap_or_else(|error| pass.halt(error));
             work.trace.status = fault.status;

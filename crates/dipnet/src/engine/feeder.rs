@@ -28,7 +28,8 @@ enum Queue {
     Host(LaneKey),
     /// The shallower pages of its crawl.
     Links(Stage),
-    /// A need for more requests. These are a step's input to be read, or its rows if it makes no requests.
+    /// A need for more requests. These are a step's input to be read, and rows that make no request or
+    /// that came when too many were in memory.
     Local(usize),
 }
 
@@ -139,7 +140,7 @@ impl Feeder {
                 Queue::Host(lane)
             }
             (Kind::Expand { .. }, ..) => Queue::Local(task.step),
-            _ if !step.requests => Queue::Local(task.step),
+            _ if !step.requests || (!sent && self.pass.hall.seated() >= MANY_SEATED) => Queue::Local(task.step),
             _ => {
                 let backlog = &self.backlog;
                 let must_wait = |lane: &LaneKey| congested || backlog.holds(&Queue::Host(lane.clone()));
@@ -178,7 +179,8 @@ impl Feeder {
                 Queue::Links(stage) => {
                     // A shared frontier hands over only links that no task in it could overtake.
                     let is_all_known = self.end.is_some() || pass.is_shared();
-                    usize::from(is_all_known && self.gate.stages.may_follow(*stage)) * HELPING
+                    usize::from(is_all_known && pass.hall.seated() < MANY_SEATED && self.gate.stages.may_follow(*stage))
+                        * HELPING
                 }
                 Queue::Local(_) => usize::from(!served && self.wants_more()) * HELPING,
             };

@@ -29,6 +29,8 @@ pub(super) struct Work {
     /// Fingerprints of the URLs that it was redirected through.
     pub aliases: Vec<u64>,
     pub seat: Option<Seat>,
+    /// The lock on a streamed file's journal, which keeps a twin request off the file until it has its name.
+    pub journal_lock: Option<std::fs::File>,
 }
 
 /// What a reply gave.
@@ -53,6 +55,8 @@ pub(super) struct Unnamed {
     /// The name wanted and, once it has been claimed, the name granted.
     pub path: String,
     pub part: Part,
+    /// Another row of this pass has saved the same file.
+    pub is_repeat: bool,
 }
 
 /// A request that needs the ledger before it can be committed.
@@ -124,7 +128,7 @@ impl Crop {
                     (None, Some(content)) => unused.take().map_or_else(|| folder.copy_part(content), Ok)?,
                     (text, _) => folder.write_part(text.as_slice(), durable)?,
                 };
-                self.files.push(Unnamed { row, path: save.path, part });
+                self.files.push(Unnamed { row, path: save.path, part, is_repeat: false });
             }
         }
         Ok(())
@@ -177,7 +181,7 @@ impl Crop {
         let mut entry = Entry::finishing(pass, task);
         if !task.repair {
             entry.tally.ok = step.requests.into();
-            entry.tally.saved = self.files.len() as i64;
+            entry.tally.saved = self.files.iter().filter(|file| !file.is_repeat).count() as i64;
             entry.seen.extend(&work.aliases);
             let rows = self.rows.iter().enumerate();
             let rows = rows.map(|(n, made)| (&made.row, parts.get(n).map_or(&[][..], Vec::as_slice)));

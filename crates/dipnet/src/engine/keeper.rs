@@ -68,6 +68,8 @@ impl Keeper<'_> {
             ledger.reserve(Shelf::Name, &mut unnamed.iter().flat_map(Harvest::paths).map(name::fold))?;
             if let Some(folder) = &pass.folder {
                 let new = unnamed.iter().filter(|harvest| matches!(harvest, Harvest::New(..)));
+                // Folders first, so that no file is granted the name of one. A fault comes up again with its request.
+                new.clone().flat_map(Harvest::paths).for_each(|path| drop(folder.store.prepare(path)));
                 folder.store.foresee(&mut new.flat_map(Harvest::paths));
             }
             for harvest in unnamed.drain(..) {
@@ -80,7 +82,7 @@ impl Keeper<'_> {
             };
             named.iter_mut().for_each(|named| named.entry.write_into(&mut batch));
             // Read after the batch, so that no request is committed without the cookies that it was given.
-            batch.cookies = pass.net.transport.cookies().changes_since(&mut self.cookie_cursor);
+            batch.cookies.extend(pass.net.transport.cookies().changes_since(&mut self.cookie_cursor));
             pass.crash_point().map(|()| batch)
         })?;
         for waiter in waiters {
@@ -154,6 +156,7 @@ impl Keeper<'_> {
             };
             let granted = self.names.claim(ledger, folder, &file.path, &file.part, claimant)?;
             file.path.clone_from(&granted.path);
+            file.is_repeat = granted.is_repeat;
             placements.push(Placement { part: file.part.clone(), path: granted.path, replace: granted.replace });
         }
         let (entry, wants_piece) = crop.settle(pass, work)?;

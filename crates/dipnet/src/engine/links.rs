@@ -139,17 +139,22 @@ pub(super) fn follow(pass: &Pass, mut task: Task, room: usize) -> Result<Entry, 
 
 /// Counts each crawl's unfinished tasks by level.
 #[derive(Default)]
-pub(super) struct Stages(BTreeMap<Stage, usize>);
+pub(super) struct Stages {
+    counts: BTreeMap<Stage, usize>,
+    pages: usize,
+}
 
 impl Stages {
     pub fn enter(&mut self, stage: Stage) {
-        *self.0.entry(stage).or_default() += 1;
+        self.pages += usize::from(stage.is_page());
+        *self.counts.entry(stage).or_default() += 1;
     }
 
     pub fn leave(&mut self, stage: Stage) {
-        match self.0.get_mut(&stage) {
+        self.pages = self.pages.saturating_sub(stage.is_page().into());
+        match self.counts.get_mut(&stage) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.0.remove(&stage)),
+            _ => drop(self.counts.remove(&stage)),
         }
     }
 
@@ -157,11 +162,11 @@ impl Stages {
     /// The pages of two depths are thus always fetched side by side.
     pub fn may_follow(&self, links: Stage) -> bool {
         let (first, nearest) = (Stage { level: 0, ..links }, Stage { level: links.level - 1, ..links });
-        self.0.range(first..nearest).next().is_none()
+        self.counts.range(first..nearest).next().is_none()
     }
 
     /// The pages that are queued or in flight.
     pub fn open_pages(&self) -> usize {
-        self.0.iter().filter(|(stage, _)| stage.level > 0 && stage.level % 2 == 0).map(|(_, count)| count).sum()
+        self.pages
     }
 }

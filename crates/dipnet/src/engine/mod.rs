@@ -45,6 +45,7 @@ use crate::client::net::Net;
 use crate::fault::Fault;
 use crate::frontier::{Batch, Forgetful, Opened, Opening, Sqlite, Start, decode};
 use crate::job::{Input, Plan};
+use crate::output::digest::hash;
 use crate::output::folder::Folder;
 use crate::output::partial;
 use crate::{Error, Event, RunOptions, Summary, Written};
@@ -98,6 +99,8 @@ impl Engine {
         let cancel_all = CancellationToken::new();
         let pass = Pass {
             reuses: opened.has_memos && !opened.head.fresh,
+            after_clean_stop: sharing.is_none() && folder.as_ref().is_some_and(receipt::take_clean_stop),
+            refused_by_robots: Mutex::default(),
             has_partials: AtomicBool::new(sharing.is_some() || folder.as_ref().is_some_and(partial::any)),
             hall: seat::Hall::new(watch.clone()),
             seen: Mutex::new(seen::Seen::new(pass::scratch(folder.as_ref()))),
@@ -126,13 +129,17 @@ impl Engine {
         Ok(Self { pass: Arc::new(pass), start: opened.start })
     }
 
+    pub fn resumes(&self) -> bool {
+        self.start == Start::Resumed
+    }
+
     pub fn watch(&self) -> Arc<Watch> {
         self.pass.watch.clone()
     }
 
     /// Blocks until the pass ends or is stopped.
     pub fn run(mut self) -> Result<Summary, Error> {
-        let (watch, resumed) = (EndsEvents(self.watch()), !self.start.is_new());
+        let (watch, resumed) = (EndsEvents(self.watch()), self.resumes());
         let edited =
             "the job or its list has changed since the unfinished pass, so a new pass begins; saved files are reused";
         let warnings =
@@ -157,7 +164,10 @@ impl Engine {
     fn finish_pass(&self) -> Result<Option<Vec<Written>>, Error> {
         let pass = &*self.pass;
         match (if self.start == Start::Nothing { End::Finished } else { self.work()? }, &pass.folder) {
-            (End::Stopped, _) => Ok(None),
+            (End::Stopped, folder) => {
+                folder.iter().for_each(receipt::note_clean_stop);
+                Ok(None)
+            }
             (End::Drained, Some(folder)) => publish::publish(pass, folder).map(Some),
             (End::Finished, Some(folder)) if pass.watch.tally.lock().total().failed == 0 => {
                 // The writer had to leave any that this process had open while it was frozen.
@@ -200,7 +210,7 @@ impl Engine {
     /// Brings back what earlier runs left: cookies, fingerprints, pieces and, if they are to be retried, failures.
     fn restore(&self) -> Result<(), Error> {
         let pass = &*self.pass;
-        pass.net.transport.cookies().apply(pass.frontier.cookies()?);
+        restore_cookies(pass)?;
         let mut seen = pass.seen.lock();
         pass.frontier.seen(&mut |fingerprint| seen.restore(fingerprint))?;
         drop(seen);
@@ -212,7 +222,7 @@ impl Engine {
                 let Failure { task, .. } = decode(bytes)?;
                 let mut entry = Entry::aside(task.step);
                 (entry.mended, entry.tally.failed, entry.tally.ok) = (Some(id), -1, task.repair.into());
-                entry.add_child(pass, task);
+                entry.add_child(pass, Task { retried: true, ..task });
                 pass.record(entry);
                 Ok(())
             })?;
@@ -235,6 +245,7 @@ fn open_state(
         label: &plan.label,
         again: options.again,
         keep_cookies: net.settings.cache == Some(true),
+        unrepeatable: plan.steps.iter().find(|step| step.is_unrepeatable()).map(|step| step.name.as_str()),
         seeds: &seeds(plan),
     };
     let opened = match (&folder, &net.settings.queue) {
@@ -249,6 +260,25 @@ fn open_state(
     };
     folder.iter_mut().for_each(|folder| folder.set_job(opened.identity));
     Ok((folder, opened))
+}
+
+/// A renewed `--cookies` file replaces the stored cookies, which are probably of the session that it renews.
+fn restore_cookies(pass: &Pass) -> Result<(), Error> {
+    const FILE: &str = "the cookie file";
+    let mut stored = pass.frontier.cookies()?;
+    let then = stored.extract_if(.., |(key, _)| key == FILE).last().and_then(|(_, digest)| digest);
+    let file = pass.net.settings.cookies.as_ref().and_then(|path| std::fs::read(path).ok());
+    let now = file.map(|content| format!("{:x}", hash(content)));
+    if now.is_some() && now != then && !pass.is_shared() {
+        pass.journal
+            .lock()
+            .batch
+            .cookies
+            .extend(stored.into_iter().map(|(key, _)| (key, None)).chain([(FILE.into(), now)]));
+    } else {
+        pass.net.transport.cookies().apply(stored);
+    }
+    Ok(())
 }
 
 /// Ends the run if `work` fails or panics, so that no thread is left waiting for it.

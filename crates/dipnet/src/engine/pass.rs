@@ -39,6 +39,9 @@ pub(super) struct Pass {
     /// `None` for a run that keeps no state and writes nothing.
     pub folder: Option<Folder>,
     pub reuses: bool,
+    pub after_clean_stop: bool,
+    /// Requests that robots.txt refused in this run, and the last one's reason.
+    pub refused_by_robots: Mutex<(u64, String)>,
     /// Some file may be half fetched, so downloads look for their journals.
     pub has_partials: AtomicBool,
     pub watch: Arc<Watch>,
@@ -139,6 +142,8 @@ impl Pass {
     /// Leaves a request's files with the keeper, which names them inside the commit.
     pub fn name_files(&self, harvest: Harvest) {
         let held = match &harvest {
+            // Each holds a file open.
+            Harvest::New(work, _) if work.journal_lock.is_some() => HEAVIEST_BATCH / 8,
             Harvest::New(_, crop) => crop.reply.as_ref().map_or(0, |reply| reply.bytes().len()),
             Harvest::Reused(..) => 0,
         };

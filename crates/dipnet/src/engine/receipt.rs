@@ -31,6 +31,24 @@ pub(super) struct Placement {
     pub replace: bool,
 }
 
+/// Notes a clean stop. Until the machine restarts, a file that differs from its receipt has then been edited.
+pub(super) fn note_clean_stop(folder: &Folder) {
+    if let Some(boot) = boot() {
+        let _checked_anyway = std::fs::write(folder.stop_note(), boot);
+    }
+}
+
+/// Whether the last run stopped cleanly, since the machine started.
+pub(super) fn take_clean_stop(folder: &Folder) -> bool {
+    let note = std::fs::read(folder.stop_note());
+    note.is_ok_and(|then| std::fs::remove_file(folder.stop_note()).is_ok() && Some(then) == boot())
+}
+
+/// Only Linux tells; elsewhere, every stop counts as a crash.
+fn boot() -> Option<Vec<u8>> {
+    std::fs::read("/proc/sys/kernel/random/boot_id").ok()
+}
+
 /// Checks the receipts of a process that stopped against the files.
 pub(super) fn recover(pass: &Pass, folder: &Folder, receipts: &Packed) -> Result<(), Error> {
     for pair in Packed::pairs(receipts.bytes()) {
@@ -59,7 +77,7 @@ impl Receipt {
             self.journal.into_iter().for_each(|key| partial::forget(folder, key));
         } else if self.pass == pass.id() {
             let mut entry = Entry::aside(self.task.step);
-            entry.add_child(pass, Task { repair: true, vetted: true, ..self.task });
+            entry.add_child(pass, Task { repair: true, retried: false, vetted: true, ..self.task });
             pass.record(entry);
         }
     }
@@ -94,7 +112,7 @@ impl Placement {
         if holder.is_some_and(|holder| holder.former == Some(found)) {
             return Ok(found == wanted);
         }
-        if !found.is_remnant_of(&wanted) {
+        if !found.is_remnant_of(&wanted) || (pass.after_clean_stop && found.len > 0) {
             // It is whole, or its user has changed it.
             return Ok(true);
         }

@@ -65,6 +65,9 @@ pub(super) fn summarise(pass: &Pass, written: Option<Vec<Written>>, resumed: boo
 /// Steps that gave no rows, and fields that were always empty.
 fn doubts(pass: &Pass) -> Vec<String> {
     let (tally, mut doubts) = (pass.watch.tally.lock().clone(), Vec::new());
+    if let (count @ 1.., why) = &*pass.refused_by_robots.lock() {
+        doubts.push(format!("robots.txt kept {count} of the URLs from being fetched ({})", pass.plan.mask(why)));
+    }
     for (index, step) in pass.plan.steps.iter().enumerate() {
         let counts = tally.step(index);
         let was_given_rows = step.parent.is_none_or(|parent| tally.step(parent).rows > 0);

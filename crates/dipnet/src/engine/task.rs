@@ -89,6 +89,8 @@ pub(super) struct Task {
     pub mark: Option<u64>,
     /// Its rows are committed; only its files are wanted again.
     pub repair: bool,
+    /// Its user has asked for it to be sent again, whatever its method.
+    pub retried: bool,
 }
 
 impl Task {
@@ -128,6 +130,12 @@ pub(super) struct Stage {
     /// The step and the scope.
     pub crawl: (usize, u64),
     pub level: u64,
+}
+
+impl Stage {
+    pub fn is_page(self) -> bool {
+        self.level > 0 && self.level.is_multiple_of(2)
+    }
 }
 
 #[cfg(test)]

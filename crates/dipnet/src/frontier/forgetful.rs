@@ -3,8 +3,8 @@
 use parking_lot::Mutex;
 
 use super::{
-    Appetite, Batch, CookieChange, Frontier, Lease, Leased, Ledger, MemoTest, Opened, Opening, Packed, PassHead, Shelf,
-    Start, TaskId, Visitor,
+    Appetite, Batch, CookieChange, FailureVisitor, Frontier, Lease, Leased, Ledger, MemoTest, Opened, Opening, Packed,
+    PassHead, Shelf, Start, TaskId, Visitor,
 };
 use crate::Error;
 
@@ -61,7 +61,7 @@ impl Frontier for Forgetful {
         Ok(())
     }
 
-    fn failures(&self, _: &mut dyn FnMut(TaskId, &[u8]) -> Result<(), Error>) -> Result<(), Error> {
+    fn failures(&self, _: FailureVisitor<'_>) -> Result<(), Error> {
         Ok(())
     }
 

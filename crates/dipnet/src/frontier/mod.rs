@@ -40,6 +40,7 @@ pub(crate) type CookieChange = (String, Option<String>);
 /// Takes stored bytes, one item at a time.
 pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Error>;
 
+pub(crate) type FailureVisitor<'a> = &'a mut dyn FnMut(TaskId, &[u8]) -> Result<(), Error>;
 /// Says whether a memo is worth keeping.
 pub(crate) type MemoTest<'a> = &'a dyn Fn(&dyn Ledger, &[u8]) -> bool;
 
@@ -64,6 +65,8 @@ pub(crate) struct Opening<'a> {
     pub again: Again,
     /// Cookies carry over into a new pass.
     pub keep_cookies: bool,
+    /// A step whose requests must not be sent twice.
+    pub unrepeatable: Option<&'a str>,
     /// What a new pass starts with. Its task ids count from 0.
     pub seeds: &'a Batch,
 }
@@ -96,6 +99,19 @@ impl Start {
             Self::Nothing
         } else {
             Self::Retrying
+        }
+    }
+
+    /// Refuses to begin again after an edit, if that would repeat requests which servers have acted on.
+    pub fn permit(self, opening: &Opening<'_>) -> Result<Self, Error> {
+        match opening.unrepeatable.filter(|_| self == Self::Edited && opening.again != Again::Fresh) {
+            Some(step) => Err(Error::Usage(format!(
+                "{} or its list has changed since its unfinished pass, and a new pass would send the requests of step \
+                 `{step}` again. If that is harmless, as for a login or a search, give the step `idempotent = true`. \
+                 Otherwise undo the change, or pass --fresh to send everything again",
+                opening.label
+            ))),
+            None => Ok(self),
         }
     }
 
@@ -278,7 +294,7 @@ pub(crate) trait Frontier: Send + Sync {
     fn rows(&self, channel: usize, visit: Visitor<'_>) -> Result<(), Error>;
 
     /// Visits the failures in the order of their ids.
-    fn failures(&self, visit: &mut dyn FnMut(TaskId, &[u8]) -> Result<(), Error>) -> Result<(), Error>;
+    fn failures(&self, visit: FailureVisitor<'_>) -> Result<(), Error>;
 
     /// Ends the pass and drops what no later one needs. Of the job's memos that the pass did not use, those
     /// for which `worth_keeping` is false go.

@@ -16,8 +16,16 @@ pub(super) fn batch(done: &[TaskId], tasks: impl IntoIterator<Item = TaskId>) ->
 
 /// Opens a job whose pass starts with tasks 0, 1 and 2.
 pub(super) fn start(open: Open<'_>, digest: u128, again: Again) -> Opened {
-    open(&Opening { identity: 7, digest, label: "job.toml", again, keep_cookies: false, seeds: &batch(&[], 0..3) })
-        .unwrap()
+    open(&Opening {
+        identity: 7,
+        digest,
+        label: "job.toml",
+        again,
+        keep_cookies: false,
+        unrepeatable: None,
+        seeds: &batch(&[], 0..3),
+    })
+    .unwrap()
 }
 
 pub(super) fn commit(opened: &Opened, batch: Batch) {

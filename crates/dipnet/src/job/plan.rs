@@ -143,6 +143,13 @@ impl CompiledStep {
         Context { reply, ..Context::new(&self.globals, input) }
     }
 
+    /// Whether sending one of its requests twice may do harm.
+    pub fn is_unrepeatable(&self) -> bool {
+        let by_method =
+            || self.request.as_ref().is_none_or(|form| form.is_idempotent(&self.context(&Input::default(), None)));
+        !self.idempotent.unwrap_or_else(by_method)
+    }
+
     pub fn expand(&self, given: &Input) -> Result<Expansion, ExpandError> {
         self.source.expand(given)
     }

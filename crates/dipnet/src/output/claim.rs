@@ -51,6 +51,8 @@ pub(crate) struct Granted {
     pub path: String,
     /// Whatever has the name now may be replaced.
     pub replace: bool,
+    /// Another row of this pass has it too, for the same content.
+    pub is_repeat: bool,
 }
 
 /// Grants names during one run.
@@ -185,7 +187,10 @@ impl Search<'_> {
     fn take(&self, path: &str, was: Option<&[u8]>, former: Option<Digest>) -> Result<Option<Granted>, Error> {
         let holder = Holder { claimant: self.claimant, path: path.to_owned(), part: self.part.clone(), former };
         let won = self.ledger.swap(Shelf::Name, name::fold(path).as_bytes(), was, &encode(&holder))?;
-        Ok(won.then_some(Granted { path: holder.path, replace: former.is_some() }))
+        let earlier = was.map(decode::<Holder>).transpose()?.map(|earlier| earlier.claimant);
+        let is_repeat = earlier
+            .is_some_and(|earlier| earlier.pass == self.claimant.pass && earlier.position != self.claimant.position);
+        Ok(won.then_some(Granted { path: holder.path, replace: former.is_some(), is_repeat }))
     }
 }
 

@@ -129,6 +129,10 @@ impl Folder {
         self.root.join(path)
     }
 
+    pub fn stop_note(&self) -> PathBuf {
+        self.local(&self.parts).join("stopped")
+    }
+
     /// Creates an empty part. Each thread has a folder of its own, since creating a file locks its folder.
     pub fn new_part(&self) -> Result<(String, File), Error> {
         static THREADS: AtomicU64 = AtomicU64::new(0);

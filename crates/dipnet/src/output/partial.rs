@@ -138,6 +138,11 @@ impl Partial {
         }
     }
 
+    /// Keeps the journal locked after this is dropped.
+    pub fn lock(&self) -> Option<File> {
+        self.journal.try_clone().ok()
+    }
+
     pub fn key(&self) -> u128 {
         self.key
     }
@@ -191,7 +196,7 @@ impl Partial {
     }
 
     /// Journals what has been written so far.
-    pub fn write_journal(&mut self) -> io::Result<()> {
+    fn write_journal(&mut self) -> io::Result<()> {
         let words =
             self.unjournaled.drain(..).flat_map(|s| [s.range.start, s.range.end - s.range.start, s.hasher.digest()]);
         let bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();

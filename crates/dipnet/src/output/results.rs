@@ -16,6 +16,9 @@ struct Edition {
     rows: u64,
     /// Its pass had no failures.
     complete: bool,
+    /// It was on the disk before it had its name, so no power cut can have damaged it.
+    synced: bool,
+    job: u64,
     pass: u64,
 }
 
@@ -24,12 +27,13 @@ pub(crate) struct Draft {
     pub path: String,
     pub part: Part,
     pub rows: u64,
+    pub synced: bool,
     pub kind: DraftKind,
 }
 
 pub(crate) enum DraftKind {
-    /// `drops_rows`: for a reason of its own, it lacks rows that the last file had.
-    Records { complete: bool, drops_rows: bool },
+    /// `kept`: under `keep`, whether there were earlier passes' rows to add to.
+    Records { complete: bool, kept: Option<bool> },
     /// With gaps, a join is named `NAME.part`.
     Join { gaps: Vec<String> },
 }
@@ -47,6 +51,7 @@ pub(crate) struct Approved {
 pub(crate) struct Results<'a> {
     pub folder: &'a Folder,
     pub overwrite: bool,
+    pub job: u64,
     pub pass: u64,
     /// The job's steps, whose saved files an edit may turn into joins.
     pub steps: &'a [u64],
@@ -82,17 +87,37 @@ impl Results<'_> {
         }
         let present = self.present(ledger, &path)?;
         let old = if let Present::Ours(old) = present { Some(old) } else { None };
-        if let (Some(old), DraftKind::Records { drops_rows, .. }) = (old, &draft.kind)
-            && old.complete
-            && (!complete || draft.rows < old.rows || (*drops_rows && old.digest != draft.part.digest))
-        {
+        let would_be_lost = |old: &Edition| {
+            let differs = old.digest != draft.part.digest;
+            let is_anothers = differs && old.job != self.job;
+            match draft.kind {
+                DraftKind::Join { .. } => is_anothers && complete,
+                DraftKind::Records { .. } if old.complete && (!complete || draft.rows < old.rows) => true,
+                DraftKind::Records { kept, .. } => {
+                    kept.map_or(is_anothers, |has_earlier_rows| differs && !has_earlier_rows)
+                }
+            }
+        };
+        if let Some(old) = old.filter(would_be_lost) {
             let kept = name::tagged(&path, ".previous");
             let older = if let Present::Ours(older) = self.present(ledger, &kept)? { Some(older) } else { None };
             note(ledger, &kept, old, older)?;
             previous = Some(kept);
         }
 
-        note(ledger, &path, Edition { digest: draft.part.digest, rows: draft.rows, complete, pass: self.pass }, old)?;
+        note(
+            ledger,
+            &path,
+            Edition {
+                digest: draft.part.digest,
+                rows: draft.rows,
+                complete,
+                synced: draft.synced,
+                job: self.job,
+                pass: self.pass,
+            },
+            old,
+        )?;
         self.folder.store.prepare(&path).map_err(|cause| self.folder.error("make the folder of", &path, &cause))?;
         let written = Written { path, rows: draft.rows, previous, gaps };
         Ok(Approved { part: draft.part.path, replace: !matches!(present, Present::Nothing), outdated, written })
@@ -128,7 +153,9 @@ impl Results<'_> {
         {
             return Ok(Present::Ours(*edition));
         }
-        let cut = |edition: &Edition| now.len == 0 || (edition.pass == self.pass && now.is_remnant_of(&edition.digest));
+        let cut = |edition: &Edition| {
+            now.len == 0 || (!edition.synced && edition.pass == self.pass && now.is_remnant_of(&edition.digest))
+        };
         let was_saved = |holder: Holder| holder.part.digest == now && holder.is_left_by(self.steps, self.pass);
         if self.overwrite || editions.iter().any(cut) || Holder::of(ledger, path)?.is_some_and(was_saved) {
             return Ok(Present::Replaceable);

@@ -224,6 +224,8 @@ async fn a_post_in_flight_is_not_sent_again_and_a_second_process_is_refused() {
     let summary = desk.run(&job).await;
     assert_eq!((summary.failures[0].error, server.log().len()), (Some(FaultKind::Connect), 1));
     desk.again = Again::RetryFailed;
+    let edited = desk.start(&desk.job("[step.order]\nurl = 'SITE/'\nmethod = 'POST'\nfields.n = '1'"));
+    assert!(matches!(edited, Err(Error::Usage(text)) if text.contains("idempotent")));
     assert_eq!((desk.run(&job).await.ok, server.log().len()), (1, 2));
 }
 
@@ -252,4 +254,47 @@ async fn state_does_not_grow_over_passes() {
         sizes.push(desk.state_size());
     }
     assert!(sizes[11] <= sizes[2] * 3 / 2, "{sizes:?}");
+}
+
+#[tokio::test]
+async fn another_jobs_results_and_a_users_edits_are_never_lost() {
+    let (site, mut desk) = Library::new();
+    let job = desk.job(&format!("[vars]\nbook = 1\n{BOOK}"));
+    site.offer("a", "");
+    desk.run(&job).await;
+    site.offer("b c", "");
+    desk.run(&job.clone().var("book", "2").unwrap()).await;
+    assert_eq!([desk.read("book.previous.txt"), desk.read("book.txt")], ["A\n", "B\nC\n"]);
+
+    site.offer("d e", "/chapter/e");
+    desk.run(&job).await;
+    desk.write("contents.jsonl", "{\"name\":\"d\"}\n");
+    desk.again = Again::RetryFailed;
+    assert!(matches!(desk.start(&job), Err(Error::Usage(text)) if text.contains("has been changed")));
+}
+
+#[tokio::test]
+async fn a_renewed_cookie_file_beats_the_stored_session() {
+    let server = Scripted::start(|request| match request.header("cookie") {
+        Some("sid=new") => Answer::json("{}"),
+        _ => Answer::status(401).header("Set-Cookie", "sid=dead"),
+    });
+    let mut desk = Desk::new(server.url());
+    let job = desk.job("[step.a]\nurl = 'SITE/'");
+    (desk.settings.cookies, desk.again) = (Some(desk.path("cookies.txt")), Again::RetryFailed);
+    for (session, failed) in [("old", 1), ("new", 0)] {
+        desk.write("cookies.txt", &format!("127.0.0.1\tFALSE\t/\tFALSE\t0\tsid\t{session}\n"));
+        assert_eq!(desk.run(&job).await.failed, failed);
+    }
+}
+
+#[tokio::test]
+async fn the_cache_does_not_make_an_error_page_permanent() {
+    let server = Scripted::start(|request| Answer::json(json!({"good": request.attempt > 1})));
+    let mut desk = Desk::new(server.url());
+    desk.settings.cache = Some(true);
+    for check in ["", "ok = 'json.good'", "ok = 'json.good'"] {
+        assert_eq!(desk.run(&desk.job(&format!("[step.a]\nurl = 'SITE/'\n{check}"))).await.ok, 1);
+    }
+    assert_eq!(server.log().len(), 2);
 }

@@ -44,7 +44,13 @@ pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -
             layouts.push((path.clone(), joiner.pieces.clone()));
         }
         let durable = drafts.len() < MOST_SYNCED || !joiner.pieces.is_empty();
-        drafts.push(Draft { path, rows, part: joiner.finish(durable)?, kind: DraftKind::Join { gaps: named } });
+        drafts.push(Draft {
+            path,
+            rows,
+            part: joiner.finish(durable)?,
+            synced: durable,
+            kind: DraftKind::Join { gaps: named },
+        });
         Ok::<(), Error>(())
     };
     let mut open: Option<Open<'_>> = None;

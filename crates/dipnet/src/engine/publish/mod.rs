@@ -14,7 +14,7 @@ use crate::{Error, Written};
 /// Refuses, before any request, the outputs whose names a stranger's file holds.
 pub(super) fn check(pass: &Pass, folder: &Folder) -> Result<(), Error> {
     let steps = step_ids(pass);
-    let results = Results { folder, overwrite: pass.overwrite(), pass: pass.id(), steps: &steps };
+    let results = Results { folder, overwrite: pass.overwrite(), job: pass.job(), pass: pass.id(), steps: &steps };
     let mut paths = pass
         .plan
         .steps
@@ -35,7 +35,7 @@ pub(super) fn publish(pass: &Pass, folder: &Folder) -> Result<Vec<Written>, Erro
     }
     let layouts = joins::draft_all(pass, folder, &mut drafts)?;
     let steps = step_ids(pass);
-    let results = Results { folder, overwrite: pass.overwrite(), pass: pass.id(), steps: &steps };
+    let results = Results { folder, overwrite: pass.overwrite(), job: pass.job(), pass: pass.id(), steps: &steps };
     let mut approved = Vec::new();
     pass.crash_point()?;
     if !drafts.is_empty() {

@@ -80,9 +80,9 @@ fn draft(pass: &Pass, folder: &Folder, records: &Records, steps: &[usize]) -> Re
     let written = File::options().read(true).write(true).open(&local);
     let digest = written.and_then(|file| file.sync_data().and_then(|()| Digest::of(file))).map_err(failed)?;
     let complete = pass.watch.tally.lock().total().failed == 0;
-    // A file from before `keep` was set has rows that the history lacks.
-    let kind = DraftKind::Records { complete, drops_rows: records.keep && earlier.is_none() };
-    Ok(Draft { path: records.path.clone(), part: Part { path, digest }, rows: count, kind })
+
+    let kind = DraftKind::Records { complete, kept: records.keep.then_some(earlier.is_some()) };
+    Ok(Draft { path: records.path.clone(), part: Part { path, digest }, rows: count, synced: true, kind })
 }
 
 #[derive(Clone, Copy)]

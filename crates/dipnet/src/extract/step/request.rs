@@ -73,6 +73,13 @@ impl RequestForm {
         self.url(context, base).is_ok_and(|home| home.origin() == link.origin())
     }
 
+    /// False too if the method depends on the row.
+    pub fn is_idempotent(&self, context: &Context) -> bool {
+        self.method.as_ref().map_or(self.payload.is_none(), |method| {
+            method_of(method, context).is_ok_and(|method| method.is_idempotent())
+        })
+    }
+
     /// The `url` template's text.
     pub fn text(&self, context: &Context) -> Result<String, Fault> {
         let climbs = Cell::new(false);

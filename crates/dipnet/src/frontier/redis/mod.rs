@@ -25,8 +25,8 @@ use self::ledger::Draft;
 use self::link::{Args, COMMIT, LEASE, Link};
 pub(crate) use self::open::Queue;
 use super::{
-    Appetite, Batch, Caller, CookieChange, Frontier, GRACE_PASSES, Lease, Ledger, PassHead, Sharing, Tally, TaskId,
-    Visitor, damaged, decode, encode,
+    Appetite, Batch, Caller, CookieChange, FailureVisitor, Frontier, GRACE_PASSES, Lease, Ledger, PassHead, Sharing,
+    Tally, TaskId, Visitor, damaged, decode, encode,
 };
 use crate::Error;
 
@@ -263,7 +263,7 @@ impl Frontier for Redis {
         Ok(())
     }
 
-    fn failures(&self, visit: &mut dyn FnMut(TaskId, &[u8]) -> Result<(), Error>) -> Result<(), Error> {
+    fn failures(&self, visit: FailureVisitor<'_>) -> Result<(), Error> {
         visit_failures(&self.link, &self.job, visit)
     }
 
@@ -367,11 +367,7 @@ fn scan(link: &Link, key: &str, visit: &mut dyn FnMut(Fields) -> Result<(), Erro
     }
 }
 
-fn visit_failures(
-    link: &Link,
-    job: &str,
-    visit: &mut dyn FnMut(TaskId, &[u8]) -> Result<(), Error>,
-) -> Result<(), Error> {
+fn visit_failures(link: &Link, job: &str, visit: FailureVisitor<'_>) -> Result<(), Error> {
     let (key, mut ids) = (format!("{job}:failures"), std::collections::BTreeSet::new());
     scan(link, &key, &mut |failures| {
         failures.into_iter().try_for_each(|(id, _)| {

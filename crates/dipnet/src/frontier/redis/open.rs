@@ -127,6 +127,9 @@ fn decide(
     let heard_within = |longest| view.workers.iter().any(|(_, silence, _)| *silence <= longest);
     let is_manned = heard_within(SILENCE_MS) || (!view.workers.is_empty() && !link.is_settled());
     let start = Start::decide(opening, view.wanted.as_ref().map(|pass| &pass.head));
+    if !is_manned {
+        start.permit(opening)?;
+    }
     match &view.latest {
         // Its workers are still reading its counts and failures, and clearing up after it.
         Some(pass) if pass.head.finished && heard_within(LINGER_MS) => Ok(None),

@@ -51,7 +51,15 @@ fn open_at(url: &str, settings: &Settings, folder: u128, opening: &Opening<'_>) 
 }
 
 fn opening(identity: u128, digest: u128, seeds: &Batch) -> Opening<'_> {
-    Opening { identity, digest, label: "job.toml", again: Again::Update, keep_cookies: false, seeds }
+    Opening {
+        identity,
+        digest,
+        label: "job.toml",
+        again: Again::Update,
+        keep_cookies: false,
+        unrepeatable: None,
+        seeds,
+    }
 }
 
 /// Leases after any pause that an empty answer has caused.

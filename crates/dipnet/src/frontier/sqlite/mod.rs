@@ -15,8 +15,8 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use self::database::Reader;
 use self::log::Log;
 use super::{
-    Appetite, Batch, CookieChange, Frontier, GRACE_PASSES, Glimpse, Lease, Leased, Ledger, MemoTest, Opened, Opening,
-    Packed, PassHead, Start, TaskId, Visitor, decode, encode, now_ms,
+    Appetite, Batch, CookieChange, FailureVisitor, Frontier, GRACE_PASSES, Glimpse, Lease, Leased, Ledger, MemoTest,
+    Opened, Opening, Packed, PassHead, Start, TaskId, Visitor, decode, encode, now_ms,
 };
 use crate::Error;
 
@@ -73,7 +73,7 @@ impl Sqlite {
                 0,
             ),
         };
-        let start = Start::decide(opening, last.as_ref());
+        let start = Start::decide(opening, last.as_ref()).permit(opening)?;
         let mut head = PassHead::after(last.as_ref(), opening);
         let mut log;
         if start.is_new() {
@@ -201,7 +201,7 @@ impl Frontier for Sqlite {
         log::visit(&self.reader.0.lock(), self.job, log::ROWS + channel as i64, visit)
     }
 
-    fn failures(&self, visit: &mut dyn FnMut(TaskId, &[u8]) -> Result<(), Error>) -> Result<(), Error> {
+    fn failures(&self, visit: FailureVisitor<'_>) -> Result<(), Error> {
         visit_failures(&self.reader.0.lock(), self.job, visit)
     }
 
@@ -291,11 +291,7 @@ fn save_head(db: &Connection, log: &Log, head: &PassHead) -> Result<(), Error> {
     Ok(())
 }
 
-fn visit_failures(
-    db: &Connection,
-    job: i64,
-    visit: &mut dyn FnMut(TaskId, &[u8]) -> Result<(), Error>,
-) -> Result<(), Error> {
+fn visit_failures(db: &Connection, job: i64, visit: FailureVisitor<'_>) -> Result<(), Error> {
     let mut select = db.prepare("SELECT task, data FROM failure WHERE job = ? ORDER BY task")?;
     let mut rows = select.query([job])?;
     while let Some(row) = rows.next()? {
