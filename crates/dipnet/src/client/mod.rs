@@ -126,7 +126,11 @@ impl Client {
     /// Checks a job, opens its state and starts it. The job's `[settings]` fill in what the client's leave unset.
     pub fn start(&self, job: &Job, options: RunOptions) -> Result<Run, Error> {
         let net = self.net_for(job)?;
-        let plan = job.compile(&net.settings)?;
+        let mut plan = job.compile(&net.settings)?;
+        // A flag beats the job file, its steps included.
+        if net.settings.retries != job.settings().retries {
+            plan.steps.iter_mut().for_each(|step| step.retries = None);
+        }
         if plan.steps.iter().any(|step| step.render.is_some()) {
             net.check_browser()?;
         }

@@ -137,6 +137,8 @@ async fn stream(
     }
     if head.status == 206 {
         (head.status, work.trace.status) = (200, Some(200));
+        head.headers.remove(http::header::CONTENT_RANGE);
+        head.headers.insert(http::header::CONTENT_LENGTH, partial.written().into());
     }
     let durable = !work.is_repeatable(pass);
     let is_large = partial.written() >= ranges::LARGE;

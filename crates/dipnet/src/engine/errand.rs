@@ -87,7 +87,10 @@ pub(super) fn conclude(pass: &Pass, mut work: Box<Work>, result: Result<Ending, 
     let (kind, message) = match result {
         Ok(Ending::Crop(crop)) => return crop.deliver(pass, work),
         Ok(Ending::Skipped(kind, message)) => (kind, message),
-        Err(fault) if fault.kind == FaultKind::Robots => {
+        // A part that a join lacks is a failure, whatever its cause.
+        Err(fault)
+            if fault.kind == FaultKind::Robots && (work.task.followed() || pass.step(&work.task).joins.is_empty()) =>
+        {
             let mut refused = pass.refused_by_robots.lock();
             *refused = (refused.0 + 1, fault.message.clone());
             (Some(fault.kind), fault.message)

@@ -13,6 +13,7 @@ use super::task::{Kind, Stage, Task};
 use super::{links, receipt};
 use crate::Error;
 use crate::frontier::{Appetite, Lease};
+use crate::output::folder::Folder;
 
 /// Below this many tasks in memory, more are made ready even if no slot is idle.
 const FEW_SEATED: usize = 1024;
@@ -123,7 +124,11 @@ impl Feeder {
             Lease::Receipts(receipts) => {
                 self.pass.folder.iter().try_for_each(|folder| receipt::recover(&self.pass, folder, &receipts))?;
             }
-            Lease::Drained => self.end = Some(End::Drained),
+            Lease::Drained => {
+                // All receipts have been acted on, and after a full disk this room may be needed.
+                self.pass.folder.iter().filter(|_| !self.pass.is_shared()).for_each(Folder::discard_old_parts);
+                self.end = Some(End::Drained);
+            }
             Lease::Finished => self.end = Some(End::Finished),
             Lease::Wait => return Ok(false),
         }

@@ -195,11 +195,19 @@ impl Crop {
             entry.events.push(Event::Outcome(line));
         }
         let left_something = !self.files.is_empty() || parts.iter().any(|parts| !parts.is_empty());
-        if let Some(key) = reuse::key(pass, work).filter(|_| left_something || task.page > 0) {
+        if (left_something || task.page > 0)
+            && let Some(key) = reuse::key_to_store(pass, work, &mut entry)?
+        {
             parts.resize(self.rows.len(), Vec::new());
             let rows = self.rows.drain(..).zip(parts).map(|(made, parts)| MemoRow { own: made.own, parts }).collect();
             let files = self.files.iter().map(|file| (file.path.clone(), file.part.digest.hash)).collect();
-            entry.memo = Some((key, Some(Memo { rows, files, next: self.next.take(), pass: pass.id() }.encode())));
+            entry.memo = Some((
+                key,
+                Some(
+                    Memo { rows, files, next: self.next.take(), pass: pass.id(), position: reuse::position(work) }
+                        .encode(),
+                ),
+            ));
         }
         Ok((entry, wants_piece))
     }

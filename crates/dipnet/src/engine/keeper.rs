@@ -151,7 +151,7 @@ impl Keeper<'_> {
                 request: request as u64,
                 position: hash(work.task.row_position(file.row).bytes()) as u64,
                 step: pass.step_id(step),
-                version: step.version as u64,
+                version: step.request_version as u64,
                 pass: pass.id(),
             };
             let granted = self.names.claim(ledger, folder, &file.path, &file.part, claimant)?;

@@ -48,7 +48,7 @@ use crate::job::{Input, Plan};
 use crate::output::digest::hash;
 use crate::output::folder::Folder;
 use crate::output::partial;
-use crate::{Error, Event, RunOptions, Summary, Written};
+use crate::{Again, Error, Event, RunOptions, Summary, Written};
 
 /// How long a stop waits for requests that could not be sent again.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -142,8 +142,13 @@ impl Engine {
         let (watch, resumed) = (EndsEvents(self.watch()), self.resumes());
         let edited =
             "the job or its list has changed since the unfinished pass, so a new pass begins; saved files are reused";
-        let warnings =
-            self.pass.plan.warnings.iter().map(String::as_str).chain((self.start == Start::Edited).then_some(edited));
+        let unknown = "this job, with these vars, has no earlier pass here, so --retry-failed has nothing to go by";
+        let notice = match self.start {
+            Start::Edited => Some(edited),
+            Start::New if self.pass.options.again == Again::RetryFailed => Some(unknown),
+            _ => None,
+        };
+        let warnings = self.pass.plan.warnings.iter().map(String::as_str).chain(notice);
         watch.0.send(warnings.map(|warning| Event::Warning(warning.to_owned())));
         let written = loop {
             match (self.finish_pass(), self.pass.frontier.sharing()) {

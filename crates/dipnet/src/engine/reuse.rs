@@ -10,7 +10,7 @@ use super::pass::Pass;
 use crate::frontier::{Ledger, Shelf, decode, encode};
 use crate::job::Input;
 use crate::output::claim::Holder;
-use crate::output::digest::mix;
+use crate::output::digest::{hash, mix};
 use crate::output::folder::Folder;
 use crate::output::join::{self, JoinPart, Layout, PartBody};
 use crate::{Error, Event, Row, Verdict};
@@ -25,6 +25,8 @@ pub(super) struct Memo {
     pub rows: Vec<MemoRow>,
     pub next: Option<Input>,
     pub pass: u64,
+    /// Tells apart the memos of a request that the job makes more than once.
+    pub position: u128,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,13 +44,34 @@ pub(super) fn key(pass: &Pass, work: &Work) -> Option<u128> {
     Some(mix(&[keys.request, keys.values, step.version]))
 }
 
+pub(super) fn position(work: &Work) -> u128 {
+    hash(work.task.position.bytes())
+}
+
+/// The key to store a memo under. The first of a pass's twin requests gets the plain one, and the others their own.
+pub(super) fn key_to_store(pass: &Pass, work: &Work, entry: &mut Entry) -> Result<Option<u128>, Error> {
+    let Some(key) = key(pass, work) else { return Ok(None) };
+    // `download` has no twins, and its marks are many enough.
+    if pass.step(&work.task).unique {
+        return Ok(Some(key));
+    }
+    let is_first = pass.seen.lock().insert(key as u64)?;
+    entry.seen.extend(is_first.then_some(key as u64));
+    Ok(Some(if is_first { key } else { mix(&[key, position(work)]) }))
+}
+
 /// The request's memo, if all that it left is still there.
 pub(super) fn find(pass: &Pass, work: &Work) -> Result<Option<Memo>, Error> {
     let Some((folder, key)) = pass.folder.as_ref().zip(key(pass, work)).filter(|_| pass.reuses) else {
         return Ok(None);
     };
-    let Some(bytes) = pass.frontier.memo(key)? else { return Ok(None) };
-    let memo: Memo = decode(&bytes)?;
+    let stored = |key| pass.frontier.memo(key)?.map(|bytes| decode::<Memo>(&bytes)).transpose();
+    let Some(mut memo) = stored(key)? else { return Ok(None) };
+    if memo.position != position(work)
+        && let Some(own) = stored(mix(&[key, position(work)]))?
+    {
+        memo = own;
+    }
     for part in memo.rows.iter().flat_map(|row| &row.parts) {
         if let PartBody::Piece(piece) = &part.body
             && folder.len(&join::piece_path(pass.job(), piece))? != Some(piece.len)

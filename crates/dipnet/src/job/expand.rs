@@ -100,7 +100,7 @@ impl Source {
             (count, Box::new(Lazily(0..count, move |n| (with(&given, &column, url(n).into()), None))))
         };
         let mut runs = Vec::new();
-        for pattern in command.patterns.iter().cloned() {
+        for pattern in command.patterns.clone() {
             runs.push(run(pattern.len(), Box::new(move |n| pattern.get(n))));
         }
         let urls = command.urls.clone();

@@ -101,6 +101,8 @@ pub(crate) struct CompiledStep {
     pub level: u16,
     /// Changes with anything that changes what one request gives.
     pub version: u128,
+    /// Changes only with the keys that make its requests.
+    pub request_version: u128,
     /// It has a URL.
     pub requests: bool,
     /// It has `input` or `for`.

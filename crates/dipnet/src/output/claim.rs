@@ -20,6 +20,7 @@ pub(crate) struct Claimant {
     pub position: u64,
     /// The job and the step's name.
     pub step: u64,
+    /// How the step makes its requests. Once that is edited, they succeed its old ones by name.
     pub version: u64,
     pub pass: u64,
 }

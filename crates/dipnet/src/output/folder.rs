@@ -174,6 +174,17 @@ impl Folder {
         let _ = fs::remove_dir_all(self.local(&self.parts));
     }
 
+    /// Removes the parts that the job's earlier runs left.
+    pub fn discard_old_parts(&self) {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let own = format!("{:08x}-", self.run);
+        for part in entries(self.local(&self.parts)).flat_map(|thread| entries(thread.path())) {
+            if !part.file_name().to_string_lossy().starts_with(&own) {
+                let _ = fs::remove_file(part.path());
+            }
+        }
+    }
+
     /// The digest of a stored file, if it is there and is a file.
     pub fn digest(&self, path: &str) -> Option<Digest> {
         Digest::of(self.store.open(path).ok()?).ok()

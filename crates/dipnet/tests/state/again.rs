@@ -298,3 +298,32 @@ async fn the_cache_does_not_make_an_error_page_permanent() {
     }
     assert_eq!(server.log().len(), 2);
 }
+
+#[tokio::test]
+async fn a_failure_whose_file_is_unknown_spoils_its_neighbours() {
+    let (site, desk) = Library::new();
+    site.offer("a b c d e", "/chapter/c");
+    desk.run(&desk.job(&BOOK.replace("book.txt", "v-{{ json.text }}.txt"))).await;
+    let joins: Vec<_> = desk.names().into_iter().filter(|name| name.starts_with("v-")).collect();
+    assert_eq!(joins, ["v-A.txt", "v-B.txt.part", "v-D.txt.part", "v-E.txt"]);
+}
+
+#[tokio::test]
+async fn twin_requests_each_reuse_their_own_rows() {
+    let server = Scripted::start(|request| Answer::ok(request.attempt.to_string()));
+    let desk = Desk::new(server.url());
+    let job = desk.job("[step.a]\nfor.n = [1, 2, 3]\nurl = 'SITE/'\nsave = 'roll.bin'\nrecords = 'r.csv'");
+    desk.run(&job).await;
+    let first = desk.files();
+    assert_eq!((desk.run(&job).await.reused, desk.files()), (3, first));
+}
+
+#[tokio::test]
+async fn an_edit_lets_no_other_request_take_a_files_name() {
+    let (site, desk) = Library::new();
+    for (name, field) in [("old", "1"), ("new", "2")] {
+        site.offer(name, "");
+        desk.run(&desk.job(&format!("{}fields.n = '{field}'", BOOK.replace("{{ name }}.txt", "same.txt")))).await;
+    }
+    assert_eq!([desk.read("same.txt"), desk.read("same (2).txt")], ["OLD", "NEW"]);
+}

@@ -26,16 +26,17 @@ pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -
     }
     let failed =
         |cause: io::Error| cause.downcast().unwrap_or_else(|cause| folder.error("sort parts in", ".dipnet", &cause));
-    let mut sorter = Sorter::new(&folder.state());
+    let (mut sorter, mut gaps) = (Sorter::new(&folder.state()), Gaps::of(pass)?);
     pass.frontier.rows(JOINS, &mut |parts| {
         Packed::pairs(parts).try_for_each(|pair| {
             let (position, part) = pair?;
             // A part's path is its first field.
             let key = [name::fold(&decode::<String>(part)?).as_bytes(), &[0], position].concat();
+            gaps.meet(&key[..key.len() - position.len()], position);
             sorter.push(&key, part).map_err(failed)
         })
     })?;
-    let gaps = Gaps::of(pass)?;
+    gaps.blame_neighbours();
     let mut close = |Open { joiner, folded, shared }: Open<'_>| {
         let mut named = gaps.in_file(&folded, &shared);
         named.extend(joiner.torn.then(|| "a stored part was damaged; running the job again fetches it".to_owned()));
@@ -92,9 +93,36 @@ struct Gaps {
     by_file: HashMap<Vec<u8>, Vec<String>>,
     /// The others, by position.
     by_place: BTreeMap<Vec<u8>, String>,
+    /// For those of a joining step itself, the positions and files of the nearest parts before and after.
+    neighbours: BTreeMap<Vec<u8>, [Option<Neighbour>; 2]>,
 }
 
+/// A part's position and file.
+type Neighbour = (Vec<u8>, Vec<u8>);
+
 impl Gaps {
+    fn meet(&mut self, file: &[u8], position: &[u8]) {
+        if self.neighbours.is_empty() {
+            return;
+        }
+        let part = (position.to_vec(), file.to_vec());
+        if let Some((_, [before, _])) = self.neighbours.range_mut(part.0.clone()..).next() {
+            *before = before.take().max(Some(part.clone()));
+        }
+        if let Some((_, [_, after])) = self.neighbours.range_mut(..part.0.clone()).next_back() {
+            *after = after.take().into_iter().chain([part]).min();
+        }
+    }
+
+    /// A failed row may have been the last part of the file before it, or the first of the next.
+    fn blame_neighbours(&mut self) {
+        for (place, neighbours) in std::mem::take(&mut self.neighbours) {
+            for (_, file) in neighbours.into_iter().flatten() {
+                self.by_file.entry(file).or_default().extend(self.by_place.get(&place).cloned());
+            }
+        }
+    }
+
     fn of(pass: &Pass) -> Result<Self, Error> {
         let (mut gaps, steps) = (Self::default(), &pass.plan.steps);
         pass.frontier.failures(&mut |_, bytes| {
@@ -103,14 +131,19 @@ impl Gaps {
             let is_below = |step: usize| {
                 std::iter::successors(Some(step), |&step| steps[step].parent).any(|above| above == task.step)
             };
-            for (_, step) in steps.iter().enumerate().filter(|&(index, _)| is_below(index)) {
+            for (index, step) in steps.iter().enumerate().filter(|&(index, _)| is_below(index)) {
                 for join in 0..step.joins.len() {
                     match step.join_path(join, &task.input) {
                         Some(path) => {
                             let urls = gaps.by_file.entry([name::fold(&path).as_bytes(), &[0]].concat()).or_default();
                             urls.extend((urls.len() < NAMED_GAPS).then(|| named.clone()));
                         }
-                        None => drop(gaps.by_place.insert(task.position.bytes().to_vec(), named.clone())),
+                        None => {
+                            gaps.by_place.insert(task.position.bytes().to_vec(), named.clone());
+                            if index == task.step && task.page == 0 {
+                                gaps.neighbours.insert(task.position.bytes().to_vec(), [None, None]);
+                            }
+                        }
                     }
                 }
             }

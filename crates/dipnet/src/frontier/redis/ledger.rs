@@ -81,7 +81,10 @@ impl Ledger for Draft<'_> {
         let mut pause = Duration::from_millis(1);
         loop {
             match link.run::<Option<Vec<Option<Vec<u8>>>>>(&args)? {
-                Some(entries) => return Ok(self.reserved.borrow_mut().extend(fields.into_iter().zip(entries))),
+                Some(entries) => {
+                    self.reserved.borrow_mut().extend(fields.into_iter().zip(entries));
+                    return Ok(());
+                }
                 None if pause == LONGEST_PAUSE && link.stopping() => {
                     return Err(Error::Halted("another worker was still naming the same files".into()));
                 }

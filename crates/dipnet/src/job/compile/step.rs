@@ -124,6 +124,12 @@ impl StepCompiler<'_> {
             children: Vec::new(),
             level: 0,
             version,
+            request_version: hash(
+                serde_json::json!(
+                    ["url", "method", "query", "form", "json", "body", "key"].map(|key| &definition[key])
+                )
+                .to_string(),
+            ),
             requests,
             expands: source.rows.is_some() || !source.loops.is_empty(),
             one_host,
