@@ -105,10 +105,12 @@ pub mod fuzzing;
 mod host;
 mod http;
 mod job;
+mod net;
 mod output;
 mod report;
 mod request;
 mod settings;
+mod stored;
 mod suggest;
 mod trial;
 

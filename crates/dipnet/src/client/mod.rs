@@ -1,7 +1,5 @@
 //! The library's verbs.
 
-pub(crate) mod net;
-pub(crate) mod render;
 mod request;
 mod run;
 
@@ -12,10 +10,10 @@ use futures_util::{Stream, StreamExt, stream};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::DropGuard;
 
-use self::net::{Call, Net};
 pub use self::request::Request;
 pub use self::run::{Monitor, Run, RunOptions, status};
 use crate::engine::Engine;
+use crate::net::{Call, Net};
 use crate::{Error, Event, Job, Reply, Settings, Summary, Urls};
 
 /// How far `as_completed` reads ahead of the replies taken from it, unless `concurrency` is higher.

@@ -17,8 +17,8 @@ use super::{Trouble, cache, reuse};
 use crate::extract::follow::is_trap;
 use crate::fault::Fault;
 use crate::host::{self, HostKey, Ticket};
-use crate::output::digest::mix;
 use crate::request::Outgoing;
+use crate::stored::mix;
 use crate::{Error, FaultKind, Robots};
 
 /// A step on a host.

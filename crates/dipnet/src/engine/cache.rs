@@ -10,10 +10,9 @@ use url::Url;
 use super::harvest::Work;
 use super::pass::Pass;
 use crate::fault::Fault;
-use crate::frontier::{encode, encode_onto};
-use crate::output::digest::{hash, mix};
 use crate::output::folder::{Folder, STATE};
 use crate::request::Head;
+use crate::stored::{encode, encode_onto, hash, mix};
 use crate::{Error, FaultKind};
 
 #[derive(Serialize, Deserialize)]

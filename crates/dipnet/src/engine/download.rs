@@ -14,10 +14,10 @@ use super::{Trouble, cache};
 use crate::fault::{Fault, Retry};
 use crate::host::Turn;
 use crate::http::{Body, Response};
-use crate::output::digest::{hash, mix};
 use crate::output::folder::Folder;
 use crate::output::partial::{self, Partial};
 use crate::request::Head;
+use crate::stored::{hash, mix};
 use crate::{Error, FaultKind, Reply};
 
 /// A body up to this size is held until it is whole, which spares it a journal.

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::pass::Pass;
 use super::task::{Kind, Stage, Task};
 use crate::fault::Fault;
-use crate::frontier::{Batch, Packed, Route, StepTally, Tally, TaskId, encode};
+use crate::frontier::{Batch, Packed, Route, StepTally, Tally, TaskId};
 use crate::job::Plan;
 use crate::request::Outgoing;
+use crate::stored::encode;
 use crate::{Event, FaultKind, Outcome, Row, Verdict};
 
 /// Join parts share a channel; each step's records have their own.

@@ -15,12 +15,12 @@ use super::harvest::{Content, Crop, Work};
 use super::pass::Pass;
 use super::task::Kind;
 use super::{Trouble, cache, links};
-use crate::client::render::Rendering;
 use crate::extract::follow::normalise;
 use crate::extract::sitemap;
 use crate::fault::{Fault, Retry};
 use crate::host::{self, HostKey, Turn};
 use crate::http::{How, Response};
+use crate::net::render::Rendering;
 use crate::request::{Head, Outgoing};
 use crate::{Attempt, Event, FaultKind, Reply};
 

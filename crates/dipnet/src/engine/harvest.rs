@@ -252,7 +252,7 @@ pub(super) fn pass_on<'a>(
             entry.rows.push_with(position.bytes(), |buffer| row.write_json(buffer));
         }
         for part in parts {
-            entry.parts.push(position.bytes(), &crate::frontier::encode(part));
+            entry.parts.push(position.bytes(), &crate::stored::encode(part));
         }
         if pass.watched == Some(task.step) {
             entry.events.push(Event::Row(row.visible()));

@@ -13,11 +13,11 @@ use super::pass::Pass;
 use super::receipt::{Placement, Receipt};
 use super::task::Task;
 use crate::fault::Fault;
-use crate::frontier::{Ledger, Shelf, encode};
+use crate::frontier::{Ledger, Shelf};
 use crate::output::claim::{self, Claimant, Names};
-use crate::output::digest::{hash, mix};
 use crate::output::folder::Folder;
 use crate::output::{join, name, partial};
+use crate::stored::{encode, hash, mix};
 use crate::{Error, FaultKind};
 
 /// Leaves time for the disk within the promised tenth of a second.

@@ -11,7 +11,7 @@ use super::task::{Kind, Stage, Task, Trail};
 use crate::Error;
 use crate::extract::follow::{Scope, fingerprint, normalise};
 use crate::job::Input;
-use crate::output::digest::mix;
+use crate::stored::mix;
 
 /// Keeps a task's size bounded for a sitemap of 50,000 URLs.
 const LINKS_PER_TASK: usize = 1000;

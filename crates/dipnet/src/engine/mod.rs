@@ -41,13 +41,13 @@ use self::feeder::{End, Feeder};
 use self::pass::Pass;
 use self::task::{Kind, Position, Task};
 pub(crate) use self::{summary::status, watch::Watch};
-use crate::client::net::Net;
 use crate::fault::Fault;
-use crate::frontier::{Batch, Forgetful, Opened, Opening, Sqlite, Start, decode};
+use crate::frontier::{Batch, Forgetful, Opened, Opening, Sqlite, Start};
 use crate::job::{Input, Plan};
-use crate::output::digest::hash;
+use crate::net::Net;
 use crate::output::folder::Folder;
 use crate::output::partial;
+use crate::stored::{decode, hash};
 use crate::{Again, Error, Event, RunOptions, Summary, Written};
 
 /// How long a stop waits for requests that could not be sent again.

@@ -16,11 +16,11 @@ use super::signal::Signal;
 use super::summary::Failures;
 use super::task::{Stage, Task};
 use super::watch::Watch;
-use crate::client::net::Net;
 use crate::frontier::{Batch, Frontier, PassHead, TaskId};
 use crate::job::{CompiledStep, Plan};
-use crate::output::digest::{hash, mix};
+use crate::net::Net;
 use crate::output::folder::Folder;
+use crate::stored::{hash, mix};
 use crate::{Error, RunOptions};
 
 /// The keeper commits early once this many requests' files wait for their names.

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::entry::Entry;
 use super::pass::Pass;
 use super::task::Task;
-use crate::frontier::{Packed, decode};
+use crate::frontier::Packed;
 use crate::output::claim::Holder;
 use crate::output::digest::Digest;
 use crate::output::folder::{Folder, Part, STATE};
 use crate::output::partial;
+use crate::stored::decode;
 use crate::{Error, Event};
 
 /// The files of one request, committed with it.

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::entry::{Entry, outcome};
 use super::harvest::{Work, pass_on};
 use super::pass::Pass;
-use crate::frontier::{Ledger, Shelf, decode, encode};
+use crate::frontier::{Ledger, Shelf};
 use crate::job::Input;
 use crate::output::claim::Holder;
-use crate::output::digest::{hash, mix};
 use crate::output::folder::Folder;
 use crate::output::join::{self, JoinPart, Layout, PartBody};
+use crate::stored::{decode, encode, hash, mix};
 use crate::{Error, Event, Row, Verdict};
 
 pub(super) static SAVED: LazyLock<Arc<str>> = LazyLock::new(|| "saved".into());

@@ -7,12 +7,12 @@ use super::links;
 use super::pass::Pass;
 use super::task::{Kind, Task};
 use super::watch::Watch;
-use crate::client::net::Net;
 use crate::frontier::{Caller, Class, Opened, Opening, Route};
 use crate::host::{HostKey, Turn};
 use crate::job::Plan;
-use crate::output::digest::hash;
+use crate::net::Net;
 use crate::output::folder::Folder;
+use crate::stored::hash;
 use crate::{Error, Event};
 
 impl Caller for Watch {

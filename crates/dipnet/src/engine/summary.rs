@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::entry::Failure;
 use super::pass::Pass;
-use crate::frontier::{Glimpse, decode};
+use crate::frontier::Glimpse;
+use crate::stored::decode;
 use crate::{Cause, Error, FaultKind, Outcome, Status, Summary, Written};
 
 const MOST_LISTED: usize = 10_000;

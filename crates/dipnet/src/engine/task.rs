@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 use url::Url;
 
 use crate::extract::follow::Scope;
-use crate::frontier::{Packed, TaskId, decode, encode_onto};
+use crate::frontier::{Packed, TaskId};
 use crate::job::Input;
+use crate::stored::{decode, encode_onto};
 use crate::{Error, FaultKind};
 
 /// A path of indexes from the first step, encoded so that byte order is job order.

@@ -22,7 +22,6 @@ pub(crate) use sqlite::Sqlite;
 pub(crate) use tally::{StepTally, Tally};
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::Error;
 
@@ -308,25 +307,6 @@ pub(crate) struct Glimpse {
     pub running: bool,
     pub failures: Vec<Vec<u8>>,
     pub workers: Vec<String>,
-}
-
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    encode_onto(value, Vec::new())
-}
-
-pub(crate) fn encode_onto(value: &impl Serialize, buffer: Vec<u8>) -> Vec<u8> {
-    postcard::to_extend(value, buffer).expect("stored types have a known length")
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    postcard::from_bytes(bytes).map_err(|cause| damaged(&cause))
-}
-
-pub(crate) fn damaged(cause: &dyn std::fmt::Display) -> Error {
-    Error::Halted(format!(
-        "the stored state is damaged ({cause}). Your files are untouched. \
-         Restore the .dipnet folder from a backup, or move it away to start anew"
-    ))
 }
 
 pub(crate) fn now_ms() -> i64 {

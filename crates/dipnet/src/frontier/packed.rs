@@ -1,7 +1,7 @@
 //! Key and value pairs in one buffer, so that a batch of thousands is stored as one blob.
 
-use super::damaged;
 use crate::Error;
+use crate::stored::damaged;
 
 /// Each pair is two little-endian `u32` lengths, the key, and the value.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,7 @@
 //! What every frontier that keeps state must do. Each case runs on SQLite and on Redis.
 
 use super::*;
+use crate::stored::{decode, encode};
 
 /// Opens the same stored state, each time as a new process.
 pub(super) type Open<'a> = &'a dyn Fn(&Opening<'_>) -> Result<Opened, Error>;

@@ -10,7 +10,7 @@ use super::list::{List, UrlColumn};
 use super::pattern::Pattern;
 use super::{Job, Step};
 use crate::Error;
-use crate::output::digest::{hash, mix};
+use crate::stored::{hash, mix};
 
 /// Where a command's URLs come from, in this order.
 #[derive(Clone, Debug, Default)]
@@ -138,7 +138,7 @@ impl Command {
 
 impl Given {
     pub fn arguments(&self) -> u128 {
-        hash(crate::frontier::encode(&(&self.urls.patterns, &self.urls.plain, &self.urls.url_column)))
+        hash(crate::stored::encode(&(&self.urls.patterns, &self.urls.plain, &self.urls.url_column)))
     }
 
     pub fn count(&self) -> u64 {

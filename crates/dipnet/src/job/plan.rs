@@ -14,9 +14,9 @@ use crate::extract::follow::Bounds;
 use crate::extract::json;
 use crate::extract::step::{Extracted, Input, Made, Part, RequestForm, RowForm, render_path};
 use crate::fault::{Fault, FaultKind};
-use crate::output::digest::hash;
 use crate::output::records::Format;
 use crate::request::{Outgoing, Render};
+use crate::stored::hash;
 use crate::{Rate, Reply, Row};
 
 const MASK: &str = "***";

@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::digest::{Digest, hash, mix};
+use super::digest::Digest;
 use super::folder::{Folder, Part};
 use super::name;
 use crate::Error;
-use crate::frontier::{Ledger, Shelf, decode, encode};
+use crate::frontier::{Ledger, Shelf};
+use crate::stored::{decode, encode, hash, mix};
 
 /// Who is saving a file. All are hashes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

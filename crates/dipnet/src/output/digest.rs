@@ -56,13 +56,3 @@ impl Write for Digester {
         Ok(())
     }
 }
-
-/// One hash of several, the same in every release.
-pub(crate) fn mix(parts: &[u128]) -> u128 {
-    let bytes: smallvec::SmallVec<[u8; 80]> = parts.iter().flat_map(|part| part.to_le_bytes()).collect();
-    hash(&bytes)
-}
-
-pub(crate) fn hash(bytes: impl AsRef<[u8]>) -> u128 {
-    xxhash_rust::xxh3::xxh3_128(bytes.as_ref())
-}

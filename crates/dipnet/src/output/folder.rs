@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use super::digest::{Digest, Digester, hash};
+use super::digest::{Digest, Digester};
 use super::name;
 use crate::Error;
+use crate::stored::hash;
 
 /// The state folder's name inside an output folder.
 pub(crate) const STATE: &str = ".dipnet";

@@ -16,7 +16,7 @@ use super::digest::{Digest, Digester};
 use super::folder::{Folder, Part, STATE, create_with_folders};
 use super::name;
 use crate::Error;
-use crate::frontier::encode;
+use crate::stored::encode;
 
 const LONGEST_STRETCH: u64 = 4 << 20;
 const JOURNAL_EVERY: Duration = Duration::from_millis(40);

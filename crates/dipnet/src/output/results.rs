@@ -6,7 +6,8 @@ use super::claim::Holder;
 use super::digest::Digest;
 use super::folder::{Folder, Part};
 use super::name;
-use crate::frontier::{Ledger, Shelf, decode, encode};
+use crate::frontier::{Ledger, Shelf};
+use crate::stored::{decode, encode};
 use crate::{Error, Written};
 
 /// One content that dipnet has written under a name.

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use super::digest::Digest;
 use super::folder::{STATE, Store};
 use crate::Error;
-use crate::client::net::Threads;
+use crate::net::Threads;
 
 /// Files looked at or uploaded at once.
 const AT_ONCE: usize = 16;

@@ -9,9 +9,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use minijinja::Value;
 use url::Origin;
 
-use crate::client::net::{Call, Net};
 use crate::fault::Fault;
 use crate::job::{CompiledStep, ExpandError, Input, Made, Plan};
+use crate::net::{Call, Net};
 use crate::request::Outgoing;
 use crate::{Client, Error, FaultKind, Job, Reply};
 

@@ -8,12 +8,13 @@ use foldhash::HashMap;
 use crate::Error;
 use crate::engine::entry::{Failure, JOINS};
 use crate::engine::pass::Pass;
-use crate::frontier::{Packed, decode};
+use crate::frontier::Packed;
 use crate::output::folder::Folder;
 use crate::output::join::{JoinPart, Joiner, Layout};
 use crate::output::name;
 use crate::output::results::{Draft, DraftKind};
 use crate::output::sort::Sorter;
+use crate::stored::decode;
 
 const NAMED_GAPS: usize = 20;
 /// Waiting for the disk once for each of thousands of small joins would cost more than making them again.

@@ -5,10 +5,11 @@ mod records;
 
 use super::pass::Pass;
 use super::reuse;
-use crate::frontier::{Batch, Shelf, encode};
+use crate::frontier::{Batch, Shelf};
 use crate::output::folder::Folder;
 use crate::output::results::Results;
 use crate::output::{join, partial};
+use crate::stored::encode;
 use crate::{Error, Written};
 
 /// Refuses, before any request, the outputs whose names a stranger's file holds.

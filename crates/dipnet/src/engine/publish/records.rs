@@ -11,14 +11,15 @@ use serde::{Deserialize, Serialize};
 use crate::engine::entry::records_channel;
 use crate::engine::pass::Pass;
 use crate::extract::json;
-use crate::frontier::{Batch, Ledger, Packed, Shelf, decode, encode};
+use crate::frontier::{Batch, Ledger, Packed, Shelf};
 use crate::job::Records;
-use crate::output::digest::{Digest, hash};
+use crate::output::digest::Digest;
 use crate::output::folder::{Folder, Part};
 use crate::output::name;
 use crate::output::records;
 use crate::output::results::{Draft, DraftKind};
 use crate::output::sort::{Sorted, Sorter};
+use crate::stored::{decode, encode, hash};
 use crate::{Error, Row};
 
 const KEPT_CHUNK: usize = 1 << 20;

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use super::link::Args;
 use crate::Error;
-use crate::frontier::{Appetite, Batch, Class, Leased, Packed, Route, TaskId, damaged};
+use crate::frontier::{Appetite, Batch, Class, Leased, Packed, Route, TaskId};
+use crate::stored::damaged;
 
 /// A worker holds what it gets through in about this many seconds, besides what is in flight.
 const HORIZON: f64 = 0.25;

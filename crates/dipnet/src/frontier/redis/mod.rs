@@ -26,9 +26,10 @@ use self::link::{Args, COMMIT, LEASE, Link};
 pub(crate) use self::open::Queue;
 use super::{
     Appetite, Batch, Caller, CookieChange, FailureVisitor, Frontier, GRACE_PASSES, Lease, Ledger, PassHead, Sharing,
-    Tally, TaskId, Visitor, damaged, decode, encode,
+    Tally, TaskId, Visitor,
 };
 use crate::Error;
+use crate::stored::{damaged, decode, encode};
 
 const BEAT_EVERY: Duration = Duration::from_secs(1);
 /// A worker that is given nothing asks again after a pause that grows between these, or after its own next commit.

@@ -9,7 +9,8 @@ use redis::Value;
 
 use super::link::{JOIN, LOOK, Link};
 use super::{Cookies, Redis, lane, sum, visit_failures};
-use crate::frontier::{Again, Caller, FORMAT, Glimpse, Opened, Opening, PassHead, Start, decode, encode};
+use crate::frontier::{Again, Caller, FORMAT, Glimpse, Opened, Opening, PassHead, Start};
+use crate::stored::{decode, encode};
 use crate::{Error, Settings};
 
 /// As in `common.lua`.

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
 use crate::Error;
-use crate::frontier::{FORMAT, Ledger, Shelf, damaged};
+use crate::frontier::{FORMAT, Ledger, Shelf};
+use crate::stored::damaged;
 
 pub(super) const FILE: &str = "state.db";
 

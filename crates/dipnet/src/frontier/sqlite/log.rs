@@ -5,7 +5,8 @@ use rusqlite::{Connection, OptionalExtension, params};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Error;
-use crate::frontier::{Batch, Packed, RECEIPT_LIFE, TaskId, Visitor, damaged, decode, encode, now_ms};
+use crate::frontier::{Batch, Packed, RECEIPT_LIFE, TaskId, Visitor, now_ms};
+use crate::stored::{damaged, decode, encode};
 
 pub(super) const TASKS: i64 = 0;
 const CHANGES: i64 = 1;

@@ -16,9 +16,10 @@ use self::database::Reader;
 use self::log::Log;
 use super::{
     Appetite, Batch, CookieChange, FailureVisitor, Frontier, GRACE_PASSES, Glimpse, Lease, Leased, Ledger, MemoTest,
-    Opened, Opening, Packed, PassHead, Start, TaskId, Visitor, decode, encode, now_ms,
+    Opened, Opening, Packed, PassHead, Start, TaskId, Visitor, now_ms,
 };
 use crate::Error;
+use crate::stored::{decode, encode};
 
 /// How many finished jobs a folder remembers for `status`. Their files stay known for good.
 const SPENT_JOBS: i64 = 50;

@@ -17,7 +17,7 @@ use super::origin::Place;
 use super::{CompiledStep, Job, Plan};
 use crate::extract::expr::{Globals, Known, RESERVED, value};
 use crate::extract::step::percent_encoded;
-use crate::output::digest::{hash, mix};
+use crate::stored::{hash, mix};
 use crate::suggest::did_you_mean;
 use crate::{Error, Settings};
 

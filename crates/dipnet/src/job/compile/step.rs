@@ -15,7 +15,7 @@ use crate::job::forms::Short;
 use crate::job::origin::Place;
 use crate::job::spec::StepSpec;
 use crate::job::{CompiledStep, Job};
-use crate::output::digest::{hash, mix};
+use crate::stored::{hash, mix};
 use crate::{Error, Robots, Settings};
 
 /// Keys that decide which requests are made, and not what one of them gives.

@@ -1,5 +1,7 @@
 //! What all of a client's requests share: threads, connections, cookies, and each host's turn.
 
+pub(crate) mod render;
+
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -8,7 +10,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::render::Rendering;
+use self::render::Rendering;
 use crate::fault::Fault;
 use crate::host::{Errand, HostKey, Hosts, Ticket, Turn};
 use crate::http::{How, Transport, socket_budget};

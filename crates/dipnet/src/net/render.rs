@@ -2,7 +2,7 @@
 
 use encoding_rs::Encoding;
 
-use super::net::Net;
+use super::Net;
 use crate::Error;
 use crate::fault::Fault;
 use crate::host::Turn;
