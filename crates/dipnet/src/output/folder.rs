@@ -148,10 +148,8 @@ impl Folder {
     pub fn write_part<B: AsRef<[u8]>>(&self, chunks: &[B], durable: bool) -> Result<Part, Error> {
         let (path, mut file) = self.new_part()?;
         let mut digester = Digester::default();
-        let written = chunks.iter().try_for_each(|chunk| {
-            digester.update(chunk.as_ref());
-            file.write_all(chunk.as_ref())
-        });
+        chunks.iter().for_each(|chunk| digester.update(chunk.as_ref()));
+        let written = write_together(&mut file, chunks);
         written.and_then(|()| if durable { file.sync_data() } else { Ok(()) }).map_err(|cause| {
             self.discard(&path);
             Error::file("write a file in", &self.root, &cause)
@@ -223,6 +221,15 @@ fn open_bucket(_address: &str) -> Result<Box<dyn Store>, Error> {
 
 fn parts_of(job: u128) -> String {
     format!("{STATE}/parts/{:016x}", job as u64)
+}
+
+/// One system call for all the chunks lets the file system take them in large blocks.
+fn write_together<B: AsRef<[u8]>>(file: &mut File, chunks: &[B]) -> io::Result<()> {
+    let mut slices: Vec<_> = chunks.iter().map(|chunk| io::IoSlice::new(chunk.as_ref())).collect();
+    let mut rest = &mut slices[..];
+    let written = file.write_vectored(rest)?;
+    io::IoSlice::advance_slices(&mut rest, written);
+    rest.iter().try_for_each(|slice| file.write_all(slice))
 }
 
 /// Creates a new file, and the folders above it if they are missing.
