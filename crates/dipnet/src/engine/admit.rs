@@ -24,6 +24,8 @@ use crate::{Error, FaultKind, Robots};
 /// A step on a host.
 pub(super) type LaneKey = (usize, HostKey);
 
+/// Few enough requests to be still in the processor's cache when their turn comes.
+const SHORT_LANE: usize = 512;
 /// Past this many tasks in memory, lanes are kept short.
 const CROWDED: usize = 20_000;
 
@@ -57,7 +59,7 @@ impl Gate {
             tickets: Vec::new(),
 
             has_credentials: !settings.headers.is_empty(),
-            lane_size: settings.per_host.unwrap_or(0).saturating_mul(4).max(2048),
+            lane_size: settings.per_host.unwrap_or(0).saturating_mul(4).max(SHORT_LANE),
             stages: Stages::default(),
             pass,
         }
@@ -70,7 +72,13 @@ impl Gate {
 
     /// How many more tasks a lane takes, and its size.
     pub fn room(&self, key: &LaneKey) -> (usize, usize) {
-        let size = if self.pass.hall.seated() < CROWDED { self.lane_size } else { self.lane_size / 16 };
+        let step = &self.pass.plan.steps[key.0];
+        let size = match self.pass.hall.seated() {
+            CROWDED.. => self.lane_size / 4,
+            // A request with files keeps its seat until they are committed.
+            _ if step.saves || step.keeps_bytes => self.lane_size.max(4 * SHORT_LANE),
+            _ => self.lane_size,
+        };
         (size.saturating_sub(self.lanes.get(key).map_or(0, |lane| lane.seated())), size)
     }
 

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::job::{ExpandError, Expansion};
 
 const FIRST_STRETCH: usize = 128;
-const STRETCH: usize = 512;
+const STRETCH: usize = 256;
 /// Others are opened again, and wound forward.
 const MOST_OPEN: usize = 16;
 

@@ -55,7 +55,7 @@ impl Drop for Seat {
         }
         self.0.hall.seated.fetch_sub(1, SeqCst);
         // Waking the loop for every request would cost more than the request's share of its work.
-        if (self.0.seated.fetch_sub(1, SeqCst) - 1).is_multiple_of(512) {
+        if (self.0.seated.fetch_sub(1, SeqCst) - 1).is_multiple_of(256) {
             self.0.hall.watch.wake.raise();
         }
     }
