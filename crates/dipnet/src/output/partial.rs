@@ -1,6 +1,6 @@
 //! A large file on its way to disk, with a journal that lets a later attempt go on from its last byte.
 //!
-//! The journal lists the stretches written, each with its hash. Nothing waits for the disk: whoever goes on
+//! The journal lists the stretches written, each with its hash. They do not wait for the disk: whoever goes on
 //! checks the stretches, and fetches again those that a power cut took.
 
 use std::fs::{self, File};
@@ -18,6 +18,8 @@ use super::name;
 use crate::Error;
 use crate::stored::encode;
 
+/// From this size a part grows beside its final name. That costs one sync, so that no power cut can orphan it.
+const SHOWN_FROM: u64 = 4 << 20;
 const LONGEST_STRETCH: u64 = 4 << 20;
 const JOURNAL_EVERY: Duration = Duration::from_millis(40);
 
@@ -58,7 +60,7 @@ pub(crate) struct Partial {
 }
 
 impl Partial {
-    /// Starts a file as `NAME.part`, or in the state folder if it has no name of its own.
+    /// Starts a file as `NAME.part`, or in the state folder if it is small, nameless or cannot be resumed.
     /// `None` if a twin request is at work under the same key.
     pub fn create(
         folder: &Folder,
@@ -77,7 +79,9 @@ impl Partial {
         folder.discard(&hidden);
         let names =
             |wanted| [".part", &format!(".{:08x}.part", key as u32)].map(|suffix| name::suffixed(wanted, suffix));
-        for part in wanted.filter(|_| folder.is_local()).into_iter().flat_map(names).chain([hidden.clone()]) {
+        let is_large = version.as_ref().is_some_and(|version| version.len >= SHOWN_FROM);
+        for part in wanted.filter(|_| folder.is_local() && is_large).into_iter().flat_map(names).chain([hidden.clone()])
+        {
             let local = folder.local(&part);
             if local.exists() {
                 continue;
@@ -85,6 +89,7 @@ impl Partial {
             // The journal comes first, so that no crash leaves a part that nothing knows of.
             let header = Header { job, part, version: version.clone() };
             let noted = journal.set_len(0).and_then(|()| journal.write_all(&encode(&header)));
+            let noted = noted.and_then(|()| if header.part == hidden { Ok(()) } else { journal.sync_all() });
             match noted.and_then(|()| create_with_folders(&local)) {
                 Ok(file) => return Ok(Some(Self::new(key, header, local, file, journal))),
                 Err(cause) if header.part == hidden => return Err(Error::file("create", &local, &cause)),

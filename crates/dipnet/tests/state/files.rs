@@ -71,7 +71,7 @@ async fn a_cut_file_is_completed_from_one_version_only() {
 
 #[tokio::test]
 async fn a_server_that_always_starts_over_ends_in_a_failure() {
-    let server = Scripted::start(|_| Answer::ok(content(1, 900_000)).header("ETag", "\"v1\"").cut(600_000));
+    let server = Scripted::start(|_| Answer::ok(content(1, 5_000_000)).header("ETag", "\"v1\"").cut(600_000));
     let mut desk = Desk::new(server.url());
     desk.settings.retries = Some(1);
     let summary = desk.run(&download(&server, &["/a.bin"])).await;
@@ -82,7 +82,7 @@ async fn a_server_that_always_starts_over_ends_in_a_failure() {
 async fn a_stopped_file_goes_on_and_damaged_bytes_are_fetched_again() {
     for damage in [false, true] {
         let server = Scripted::start(|request| {
-            let answer = Answer::ranged(request, &content(1, 2_000_000), "v1");
+            let answer = Answer::ranged(request, &content(1, 5_000_000), "v1");
             if request.attempt == 1 { answer.stall(1_500_000) } else { answer }
         });
         let desk = Desk::new(server.url());
@@ -92,8 +92,8 @@ async fn a_stopped_file_goes_on_and_damaged_bytes_are_fetched_again() {
             std::fs::write(desk.path("a.bin.part"), vec![0; 1_500_000]).unwrap();
         }
         desk.run(&job).await;
-        assert!(desk.files() == [("a.bin".to_owned(), content(1, 2_000_000))].into());
-        assert_eq!(server.sent(), if damage { 3_500_000 } else { 2_000_000 });
+        assert!(desk.files() == [("a.bin".to_owned(), content(1, 5_000_000))].into());
+        assert_eq!(server.sent(), if damage { 6_500_000 } else { 5_000_000 });
     }
 }
 
