@@ -209,6 +209,7 @@ pub(crate) struct Leased {
 
 /// How much a process could take on.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only a shared frontier needs all of it"))]
 pub(crate) struct Appetite {
     /// Tasks in this lease, about.
     pub most: usize,
@@ -220,6 +221,7 @@ pub(crate) struct Appetite {
 }
 
 /// What a frontier has for this process to do.
+#[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only a shared frontier needs all of it"))]
 pub(crate) enum Lease {
     Tasks(Vec<Leased>),
     /// The newest receipts of a process that stopped, newest first, to be checked against the files.

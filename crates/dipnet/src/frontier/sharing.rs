@@ -8,6 +8,7 @@ use crate::Error;
 
 /// What a task waits for, so that a shared frontier can hand it out without reading it.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only a shared frontier needs all of it"))]
 pub(crate) struct Route {
     pub class: Class,
     /// Higher goes first.
@@ -29,6 +30,7 @@ pub(crate) enum Class {
 }
 
 /// The run that a shared frontier serves.
+#[cfg_attr(not(feature = "redis"), expect(dead_code, reason = "only a shared frontier needs all of it"))]
 pub(crate) trait Caller: Send + Sync {
     /// The run is being stopped, so nothing should wait for long.
     fn stopping(&self) -> bool;

@@ -59,6 +59,7 @@ impl Tally {
     }
 
     /// What must be added to `earlier` to give this.
+    #[cfg(feature = "redis")]
     pub fn since(&self, earlier: &Tally) -> Tally {
         let mut change = self.clone();
         for (step, &StepTally { ok, failed, skipped, pending, reused, saved, rows, .. }) in earlier.0.iter().enumerate()

@@ -34,7 +34,9 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::key::HostKey;
 use self::scheduler::Limits;
 use self::worker::Shared;
-pub(crate) use self::worker::{Slot, Turn};
+#[cfg(feature = "browser")]
+pub(crate) use self::worker::Slot;
+pub(crate) use self::worker::Turn;
 use crate::fault::Fault;
 use crate::http::Transport;
 use crate::request::Outgoing;
