@@ -16,7 +16,9 @@ import dipnet
 
 
 def python(code: str, folder: Path) -> subprocess.Popen[str]:
-    command = [sys.executable, "-X", "dev", "-c", "import asyncio, dipnet\n" + code]
+    # A shell starts its background jobs with SIGINT ignored, and Python would keep it so.
+    start = "import asyncio, signal, dipnet\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    command = [sys.executable, "-X", "dev", "-c", start + code]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
