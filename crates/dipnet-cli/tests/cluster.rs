@@ -258,13 +258,14 @@ fn a_long_outage_of_redis_costs_no_request() {
 #[ignore = "needs redis-server"]
 fn the_pass_goes_on_from_what_redis_kept() {
     let mut cluster = Cluster::new(ITEMS);
-    let (gate, log) = (cluster.gate.clone(), cluster.path("appendonlydir/appendonly.aof.1.incr.aof"));
-    let log = if log.exists() { log } else { cluster.path("appendonly.aof") };
+    let gate = cluster.gate.clone();
+    // Redis 7 and 6.2 name their log differently.
+    let logs = ["appendonlydir/appendonly.aof.1.incr.aof", "appendonly.aof"].map(|name| cluster.path(name));
     let closed = gate.write().unwrap();
     let workers = [(); 2].map(|()| cluster.start(RUN));
     until(|| cluster.status()["workers"][1].is_string() && cluster.status()["ok"].as_u64() > Some(90));
     cluster.redis.restart(|| {
-        let log = fs::File::options().write(true).open(log).unwrap();
+        let log = logs.iter().find_map(|log| fs::File::options().write(true).open(log).ok()).expect("a log");
         log.set_len(log.metadata().unwrap().len() * 2 / 3).unwrap();
         drop(closed);
     });
