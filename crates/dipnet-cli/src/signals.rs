@@ -1,7 +1,7 @@
 //! Ctrl-C and `SIGTERM`: the first stops the run cleanly, and the second ends the process.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError, mpsc};
 
 use dipnet::Monitor;
 
@@ -33,11 +33,16 @@ fn stoppable() -> MutexGuard<'static, Option<Monitor>> {
 /// Starts to handle signals, on a thread of their own because the main one may be stuck on a full pipe.
 pub fn listen() {
     static STARTED: Once = Once::new();
-    // If this fails, a signal kills the process, which a pass survives too.
-    STARTED.call_once(|| drop(std::thread::Builder::new().name("signals".into()).spawn(handle)));
+    STARTED.call_once(|| {
+        let (ready, is_ready) = mpsc::channel();
+        // If this fails, a signal kills the process, which a pass survives too.
+        drop(std::thread::Builder::new().name("signals".into()).spawn(|| handle(ready)));
+        let _hung_up = is_ready.recv();
+    });
 }
 
-fn handle() -> io::Result<()> {
+/// Drops `ready` once signals are being caught.
+fn handle(ready: mpsc::Sender<()>) -> io::Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         #[cfg(unix)]
         let (mut interrupt, mut terminate) = {
@@ -46,6 +51,7 @@ fn handle() -> io::Result<()> {
         };
         #[cfg(windows)]
         let (mut interrupt, mut terminate) = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+        drop(ready);
         loop {
             tokio::select! {
                 _ = interrupt.recv() => {}

@@ -1,16 +1,23 @@
 //! Other people's servers, started for a test on a free loopback port.
 
-use std::io::{Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+
+use socket2::Socket;
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A running server, which is killed when dropped. Its functions panic if the program is missing or does not start.
 pub struct Daemon {
     command: Command,
     child: Child,
     address: SocketAddr,
+    /// Bound but not listening, so that no other test is given the port while the server is down. Only Linux lets
+    /// the server bind it meanwhile.
+    _reservation: Option<Socket>,
 }
 
 impl Daemon {
@@ -27,11 +34,13 @@ impl Daemon {
     }
 
     fn start(program: &str, folder: &Path, options: &str) -> Self {
-        let address = crate::listen(0).and_then(|probe| probe.local_addr()).expect("a free loopback port");
+        let socket = crate::bind(0).expect("a free loopback port");
+        let address = socket.local_addr().ok().and_then(|address| address.as_socket()).expect("a bound address");
+        let reservation = cfg!(target_os = "linux").then_some(socket);
         let mut command = Command::new(program);
         command.args(options.replace("{port}", &address.port().to_string()).split_whitespace());
         command.current_dir(folder).stdout(Stdio::null()).stderr(Stdio::null());
-        Self { child: spawn(&mut command, address), command, address }
+        Self { child: spawn(&mut command, address), command, address, _reservation: reservation }
     }
 
     /// Where it listens.
@@ -44,6 +53,12 @@ impl Daemon {
         self.kill();
         meanwhile();
         self.child = spawn(&mut self.command, self.address);
+    }
+
+    /// Sends Redis one command, and gives the first line of its answer, such as `:3`.
+    pub fn ask(&self, command: &str) -> String {
+        let answer = TcpStream::connect(self.address).and_then(|stream| exchange(stream, command));
+        answer.unwrap_or_else(|cause| panic!("{command}: {cause}"))
     }
 
     /// Makes one HTTP request that must succeed, and gives the reply's body.
@@ -75,12 +90,25 @@ impl Drop for Daemon {
 fn spawn(command: &mut Command, address: SocketAddr) -> Child {
     let began = Instant::now();
     let mut child = command.spawn().unwrap_or_else(|cause| panic!("{command:?}: {cause}; scripts/setup installs it"));
-    while TcpStream::connect(address).is_err() {
-        if began.elapsed() > Duration::from_secs(60) || !matches!(child.try_wait(), Ok(None)) {
+    while !is_ready(address) {
+        if began.elapsed() > PATIENCE || !matches!(child.try_wait(), Ok(None)) {
             let _already_gone = child.kill().and_then(|()| child.wait());
             panic!("{command:?} did not start");
         }
         std::thread::sleep(Duration::from_millis(10));
     }
     child
+}
+
+/// A port opens before its server has started or loaded its data. One that speaks TLS or HTTP shows that it is there
+/// by refusing the line.
+fn is_ready(address: SocketAddr) -> bool {
+    TcpStream::connect(address)
+        .is_ok_and(|stream| !exchange(stream, "PING").is_ok_and(|answer| answer.starts_with("-LOADING")))
+}
+
+fn exchange(mut stream: TcpStream, line: &str) -> io::Result<String> {
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(format!("{line}\r\n\r\n").as_bytes())?;
+    BufReader::new(stream).lines().next().unwrap_or_else(|| Ok(String::new()))
 }

@@ -43,15 +43,36 @@ pub struct Options {
 
 /// The standard library's backlog of 128 would make a burst of connections wait a second for a second try.
 fn listen(port: u16) -> io::Result<TcpListener> {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-    // Lets a restarted site have its port at once. On Windows the option would share a port that is in use.
-    socket.set_reuse_address(cfg!(unix) && port != 0)?;
-    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into())?;
+    let socket = bind(port)?;
     socket.listen(4096)?;
     Ok(socket.into())
+}
+
+fn bind(port: u16) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+    // A restarted site has its port at once only if the last one had this option too. On Windows it would share a
+    // port that is in use.
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into())?;
+    Ok(socket)
 }
 
 /// The decoded value of `name` in a query or a form.
 fn parameter(pairs: &[u8], name: &str) -> Option<String> {
     url::form_urlencoded::parse(pairs).find(|(found, _)| found == name).map(|(_, value)| value.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_that_was_chosen_freely_can_be_had_again_at_once() {
+        let first = listen(0).unwrap();
+        let address = first.local_addr().unwrap();
+        let client = std::net::TcpStream::connect(address).unwrap();
+        // The side that closes first lingers on the port.
+        drop((first.accept().unwrap(), client, first));
+        assert_eq!(listen(address.port()).unwrap().local_addr().unwrap(), address);
+    }
 }

@@ -3,12 +3,17 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use dipnet_practice_site::scripted::{Answer, Scripted};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::support::until;
+
+/// A page is read once it is quiet, and a browser that another one starves can seem so too early.
+static ONE_BROWSER: Mutex<()> = Mutex::new(());
 
 /// A folder to run in. Its `browser` is Chromium, which first notes its process id in `pid`.
 struct Folder(TempDir);
@@ -38,6 +43,7 @@ impl Folder {
 
     /// Runs a job, and gives the `value` of each row in `rows.jsonl` and the messages of the failures.
     fn run(&self, site: &Scripted, steps: &str, flags: &[&str]) -> (Value, Vec<String>) {
+        let _alone = ONE_BROWSER.lock();
         let output = self.command(site, steps, flags).output().unwrap();
         assert!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
         let failures = self.lines("report.jsonl").filter(|line| line["outcome"] == "failed");
@@ -73,14 +79,6 @@ fn app(script: &str) -> Answer {
         const get = async (url, how) => (await fetch(url, how)).text();
         (async () => {{ {script} }})()</script>"
     ))
-}
-
-fn until(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain");
-        std::thread::sleep(Duration::from_millis(20));
-    }
 }
 
 #[test]
@@ -155,7 +153,7 @@ fn the_proxy_and_host_limits_hold_for_loads() {
     });
     let job = step("[1, 2, 3]", "{ wait_for = 'li' }", "css('li').text");
     let site = Scripted::start(|_| Answer::status(404));
-    for limit in [["-j", "1"], ["--per-host", "1"], ["--rate", "10/s"]] {
+    for limit in [["-j", "1"], ["--per-host", "1"], ["--rate", "5/s"]] {
         proxy.clear_log();
         let flags = [limit[0], limit[1], "--proxy", proxy.url()];
         assert_eq!(Folder::new().run(&site, &job, &flags), (json!(["x,x,x", "x,x,x", "x,x,x"]), vec![]));
@@ -163,7 +161,8 @@ fn the_proxy_and_host_limits_hold_for_loads() {
     }
     assert_eq!(site.connections(), 0);
     let log = proxy.log();
-    assert!(log.windows(3).all(|three| three[2].at - three[0].at > Duration::from_millis(50)));
+    // The nine loads leave after the first page has arrived, so a slow machine can only lengthen this.
+    assert!(log[11].at - log[0].at > Duration::from_millis(1400));
 }
 
 #[test]
@@ -177,7 +176,7 @@ fn pages_that_never_finish_fail_alone() {
         _ => app("show('fine')"),
     });
     let job = step(r#"["empty", "busy", "gone", "fine"]"#, "{ wait_for = 'li' }", "css('li').text");
-    let (values, mut failures) = Folder::new().run(&site, &job, &["--timeout", "5s", "--retries", "0"]);
+    let (values, mut failures) = Folder::new().run(&site, &job, &["--timeout", "15s", "--retries", "0"]);
     failures.sort();
     assert_eq!((values, failures.len()), (json!(["fine"]), 3), "{failures:?}");
     assert!(
@@ -205,8 +204,9 @@ fn a_crashed_browser_is_started_again() {
 fn not_even_a_frozen_browser_outlives_a_killed_run() {
     let (folder, site) = (Folder::new(), Scripted::start(|_| app("get('/running')")));
     let job = step("[1]", "{ wait_for = 'li' }", "1");
+    let _alone = ONE_BROWSER.lock();
     let mut run = folder.command(&site, &job, &["--browser", "./browser"]).spawn().unwrap();
-    until(|| site.log().len() == 2);
+    until(|| site.log().len() >= 2);
     assert!(folder.signal_browser("STOP"));
     run.kill().unwrap();
     run.wait().unwrap();

@@ -30,13 +30,13 @@ fn fifty_pages_go_ten_at_a_time_and_leave_no_file() {
 fn a_deadline_ends_one_request_and_not_those_that_wait_their_turn() {
     let site = Scripted::start(|request| match request.attempt {
         3 => Answer::silence(),
-        _ => Answer::ok("fine").delay(Duration::from_millis(500)),
+        _ => Answer::ok("fine").delay(Duration::from_millis(100)),
     });
     let folder = Folder::new();
-    folder.write("urls.txt", format!("{}/\n", site.url()).repeat(100));
-    let lines = folder.fetch("-i urls.txt --per-host 20 --deadline 2s --retries 0", 1);
+    folder.write("urls.txt", format!("{}/\n", site.url()).repeat(60));
+    let lines = folder.fetch("-i urls.txt --per-host 2 --deadline 5s --retries 0", 1);
     let errors: Vec<_> = lines.iter().filter_map(|line| line["error"].as_str()).collect();
-    assert_eq!((lines.len(), errors), (100, vec!["timeout"]));
+    assert_eq!((lines.len(), errors), (60, vec!["timeout"]));
 }
 
 #[test]

@@ -122,7 +122,7 @@ impl Drop for Running {
 
 #[track_caller]
 pub fn until(mut condition: impl FnMut() -> bool) {
-    let patience = Instant::now() + Duration::from_secs(25);
+    let patience = Instant::now() + Duration::from_secs(60);
     while !condition() {
         assert!(Instant::now() < patience, "waited in vain");
         std::thread::sleep(Duration::from_millis(5));

@@ -1,5 +1,5 @@
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use dipnet::{Again, Error, FaultKind};
 use dipnet_practice_site::scripted::{Answer, Scripted};
@@ -187,9 +187,13 @@ async fn results_never_replace_a_strangers_file() {
 
 #[tokio::test]
 async fn a_stopped_pass_resumes_with_its_login() {
-    let server = Scripted::start(|request| match request.path.as_str() {
-        "/login" => Answer::json("{}").header("Set-Cookie", "sid=7"),
-        _ => Answer::json(json!({"who": request.header("cookie")})).delay(Duration::from_millis(2)),
+    let stopped = Arc::new(AtomicBool::new(false));
+    let was_stopped = stopped.clone();
+    let server = Scripted::start(move |request| match request.path[1..].parse::<u32>() {
+        Err(_) => Answer::json("{}").header("Set-Cookie", "sid=7"),
+        // However late the stop comes, the pass has not ended.
+        Ok(1400..) if !was_stopped.load(SeqCst) => Answer::silence(),
+        Ok(_) => Answer::json(json!({"who": request.header("cookie")})),
     });
     let desk = Desk::new(server.url());
     let job = desk.job(
@@ -200,6 +204,7 @@ async fn a_stopped_pass_resumes_with_its_login() {
     until(|| server.log().len() > 100).await;
     run.monitor().stop();
     let summary = run.finish().await.unwrap();
+    stopped.store(true, SeqCst);
     let status = dipnet::status(&desk.path(""), None).unwrap();
     assert!(summary.interrupted && summary.pending > 0 && desk.names().is_empty());
     assert_eq!((status.counts.ok, status.counts.pending, status.state), (summary.ok, 1501 - summary.ok, "stopped"));
