@@ -1,17 +1,18 @@
 //! From MiniJinja's syntax tree to ours, refusing on the way whatever can be known to be wrong.
 
+mod calls;
+mod reads;
+
 use std::sync::Arc;
 
-use minijinja::Value;
-use minijinja::machinery::ast::{self, BinOpKind, CallArg, CallType, CompareOpKind, UnaryOpKind};
+use minijinja::machinery::ast::{self, BinOpKind, CallType, CompareOpKind, UnaryOpKind};
 use minijinja::machinery::{Span, parse_expr, tokenize};
 
 use super::Flaw;
-use super::filters::{self, ENVIRONMENT};
-use super::names::{self, FUNCTIONS, Known, Uses};
-use super::node::{Call, CallKind, Comparison, Node, REPLY_PARTS, ReplyPart};
-use crate::extract::selection::{Selection, check_css, check_xpath};
-use crate::suggest::{did_you_mean, lookalike};
+use super::filters::ENVIRONMENT;
+use super::names::{Known, Uses};
+use super::node::{CallKind, Comparison, Node};
+use crate::suggest::lookalike;
 
 /// Trees are walked by recursion, so these bound the stack.
 const MAX_TOKENS: usize = 4000;
@@ -175,194 +176,6 @@ impl<'a> Lower<'a> {
             BinOpKind::In => Comparison::In,
         };
         Ok(Node::Compare(self.boxed(left)?, vec![(comparison, self.node(right)?)]))
-    }
-
-    fn is_local(&self, name: &str) -> bool {
-        self.locals.iter().any(|local| &**local == name)
-    }
-
-    fn read_reply(&mut self, name: &str, body: bool, span: Span) -> Result<(), Flaw> {
-        if let Some(why) = self.known.no_reply {
-            return Err(self.flaw(span, name, format!("`{name}` reads the reply, and there is none here"), why));
-        }
-        self.uses.reply = true;
-        self.uses.body |= body;
-        Ok(())
-    }
-
-    fn name(&mut self, name: &str, span: Span) -> Result<Node, Flaw> {
-        let (message, hint) = match name {
-            _ if self.is_local(name) => return Ok(self.read_name(name, Node::Name)),
-            "json" => return self.read_reply(name, true, span).map(|()| Node::Json),
-            "row" => {
-                self.uses.row = true;
-                return Ok(Node::Row);
-            }
-            "index" => {
-                self.uses.index = true;
-                return Ok(Node::Index);
-            }
-            "it" if self.known.it.is_some() => {
-                self.uses.reply = true;
-                return Ok(Node::It);
-            }
-            "it" => (
-                "there is no `it` here".into(),
-                "`it` is the element of this step's `each`, in `where`, `fields`, `save` and `join`; later steps see only the fields".into(),
-            ),
-            "reply" => {
-                self.read_reply(name, false, span)?;
-                ("`reply` needs an attribute".into(), did_you_mean("", REPLY_PARTS.map(|(name, _)| name)))
-            }
-            "css" | "xpath" | "now" => (format!("`{name}` is a function"), format!("call it: `{name}(…)`")),
-            _ if self.known.is_var(name) => return Ok(self.read_name(name, Node::Var)),
-            _ if self.known.has(name) => return Ok(self.read_name(name, Node::Name)),
-            _ => (format!("unknown name `{name}`"), self.name_hint(name, span)),
-        };
-        Err(self.flaw(span, name, message, hint))
-    }
-
-    fn name_hint(&self, name: &str, span: Span) -> String {
-        let before = self.text.get(..span.start_offset as usize).and_then(|text| text.strip_suffix('-'));
-        match before.and_then(|text| text.rsplit_once('.')) {
-            Some((_, start)) if start.chars().all(char::is_alphanumeric) => {
-                format!("`-` subtracts; for a key with `-` in it, write ['{start}-{name}']")
-            }
-            _ if self.text.trim() == name && self.known.no_reply.is_none() => {
-                format!("{}\n  to select elements, write css('{name}')", self.known.hint(name))
-            }
-            _ => self.known.hint(name),
-        }
-    }
-
-    fn read_name(&mut self, name: &str, node: fn(Arc<str>) -> Node) -> Node {
-        let name = name.into();
-        self.uses.add_name(&name);
-        node(name)
-    }
-
-    /// `subject.name` or `subject['name']`
-    fn member(&mut self, subject: &ast::Expr, name: &str, span: Span) -> Result<Node, Flaw> {
-        match subject {
-            ast::Expr::Var(var) if var.id == "row" && !self.is_local("row") => {
-                if !self.known.has_field(name) {
-                    return Err(self.flaw(span, name, format!("the row has no field `{name}`"), self.known.hint(name)));
-                }
-                Ok(self.read_name(name, Node::Field))
-            }
-            ast::Expr::Var(var) if var.id == "reply" && !self.is_local("reply") => {
-                let Some(&(_, part)) = REPLY_PARTS.iter().find(|(known, _)| *known == name) else {
-                    return Err(self.no_reply_part(name, span));
-                };
-                self.read_reply("reply", matches!(part, ReplyPart::Text | ReplyPart::Article), var.span())?;
-                Ok(Node::Reply(part))
-            }
-            _ => {
-                let subject = self.boxed(subject)?;
-                if subject.selects(self.known.it == Some(true)) && !Selection::ATTRIBUTES.contains(&name) {
-                    let message = format!("a selection has no attribute `{name}`");
-                    return Err(self.flaw(span, name, message, names::member_hint(name)));
-                }
-                Ok(Node::Attr(subject, name.into()))
-            }
-        }
-    }
-
-    fn no_reply_part(&self, name: &str, span: Span) -> Flaw {
-        let hint = match name {
-            "json" | "css" | "xpath" => format!("write `{name}` with no `reply.` before it"),
-            "body" | "content" | "html" => "did you mean `text`?".into(),
-            "status_code" => "did you mean `status`?".into(),
-            _ => did_you_mean(name, REPLY_PARTS.map(|(name, _)| name)),
-        };
-        self.flaw(span, name, format!("`reply` has no attribute `{name}`"), hint)
-    }
-
-    fn call(
-        &mut self,
-        kind: CallKind,
-        name: &str,
-        subject: Option<&ast::Expr>,
-        args: &[CallArg],
-        span: Span,
-    ) -> Result<Node, Flaw> {
-        if kind == CallKind::Method && matches!(subject, Some(ast::Expr::Var(var)) if var.id == "reply") {
-            return Err(self.no_reply_part(name, span));
-        }
-        let subject = subject.map(|tree| self.node(tree)).transpose()?;
-        self.check_callee(kind, name, span)?;
-        let mut call = Call { kind, name: name.into(), args: Vec::from_iter(subject), named: Vec::new() };
-        let before = call.args.len();
-        for arg in args {
-            match arg {
-                CallArg::Pos(tree) => call.args.push(self.node(tree)?),
-                CallArg::Kwarg(key, tree) => call.named.push(((*key).into(), self.node(tree)?)),
-                _ => return Err(self.flaw(span, "*", "`*` cannot spread arguments here".into(), "write each one out")),
-            }
-        }
-        let (count, form) = match (kind, name) {
-            (CallKind::Function | CallKind::Method, "css" | "without" | "xpath") => (1, "('SELECTOR')"),
-            (CallKind::Method, "attr") => (1, "('NAME')"),
-            (CallKind::Filter, "re" | "re_all") => (1, "('PATTERN')"),
-            (CallKind::Filter, "re_replace") => (2, "('PATTERN', 'REPLACEMENT')"),
-            (CallKind::Filter, "pad") => (1, "(WIDTH)"),
-            _ => return Ok(Node::Call(call)),
-        };
-        if args.len() != count || !call.named.is_empty() {
-            return Err(self.flaw(
-                span,
-                name,
-                format!("wrong arguments for `{name}`"),
-                format!("write `{name}{form}`"),
-            ));
-        }
-        if let Node::Const(literal) = &call.args[before]
-            && let Some(literal) = literal.as_str()
-        {
-            self.check_literal(name, literal, span)?;
-        }
-        Ok(Node::Call(call))
-    }
-
-    fn check_callee(&mut self, kind: CallKind, name: &str, span: Span) -> Result<(), Flaw> {
-        let exists = |what| ENVIRONMENT.empty_state().perform_test(what, &[Value::from(name)]).unwrap_or(false);
-        let (what, hint) = match kind {
-            CallKind::Filter if !exists("filter") => match name {
-                "strip" | "len" | "zfill" => ("filter", names::member_hint(name)),
-                _ => ("filter", did_you_mean(name, filters::NAMES.split(' '))),
-            },
-            CallKind::Test if !exists("test") => {
-                let common = "defined undefined none number string sequence mapping startingwith endingwith odd even";
-                ("test", did_you_mean(name, common.split(' ')))
-            }
-            CallKind::Method if !Selection::METHODS.contains(&name) => ("method", names::member_hint(name)),
-            CallKind::Function if !FUNCTIONS.contains(&name) => match name {
-                "len" | "int" | "float" | "sum" | "min" | "max" | "round" => ("function", names::member_hint(name)),
-                _ => ("function", did_you_mean(name, FUNCTIONS)),
-            },
-            CallKind::Function if matches!(name, "css" | "xpath") => return self.read_reply(name, true, span),
-            _ => {
-                self.uses.now |= name == "now";
-                return Ok(());
-            }
-        };
-        Err(self.flaw(span, name, format!("unknown {what} `{name}`"), hint))
-    }
-
-    fn check_literal(&self, callee: &str, literal: &str, span: Span) -> Result<(), Flaw> {
-        let (what, verdict, hint) = match callee {
-            "css" | "without" => ("CSS selector", check_css(literal), "a selector looks like `div.list > a[href]`"),
-            "xpath" => ("XPath", check_xpath(literal), "an XPath looks like `//div[@id=\"list\"]/a/@href`"),
-            "re" | "re_all" | "re_replace" => (
-                "pattern",
-                filters::regex(literal).map(drop).map_err(|error| error.detail().unwrap_or_default().to_owned()),
-                "patterns have no look-around and no back-references; put a group around the part that you want",
-            ),
-            _ => return Ok(()),
-        };
-        let word = if self.text.contains(literal) { literal } else { callee };
-        let hint = lookalike(literal).filter(|_| what != "pattern").map_or(hint.into(), |(_, hint)| hint);
-        verdict.map_err(|cause| self.flaw(span, word, format!("bad {what}: {cause}"), hint))
     }
 }
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::Redis;
+use super::lease::LONGEST_PAUSE;
 use super::link::Args;
-use super::{LONGEST_PAUSE, Redis};
 use crate::Error;
 use crate::frontier::{Ledger, Shelf};
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use redis::Value;
 
-use super::link::{JOIN, LOOK, Link};
-use super::{Cookies, Redis, lane, sum, visit_failures};
+use super::lease::Cookies;
+use super::link::{Args, JOIN, LOOK, Link};
+use super::{Redis, lane, scan, sum};
 use crate::frontier::{Again, Caller, FORMAT, Glimpse, Opened, Opening, PassHead, Start};
-use crate::stored::{decode, encode};
+use crate::stored::{damaged, decode, encode};
 use crate::{Error, Settings};
 
 /// As in `common.lua`.
@@ -76,7 +77,7 @@ impl Redis {
             let Some((serial, has_memos, tallies, cookies)) = joined else { continue };
             (head.tally, head.finished) = (sum(&tallies)?, start == Start::Nothing);
             // The job is known by the identity that it had on the machine that first ran it.
-            let identity = u128::from_str_radix(&view.identity, 16).map_err(|cause| super::damaged(&cause))?;
+            let identity = u128::from_str_radix(&view.identity, 16).map_err(|cause| damaged(&cause))?;
             let frontier = Box::new(Self::new(link, queue, (folder, job), (identity, &head), cookies)?);
             return Ok(Opened { frontier, start, head, first_id: serial << 40, has_memos, identity, warning });
         }
@@ -89,7 +90,7 @@ impl Redis {
         let none = || Error::Usage(format!("no job has run on the queue at {}", link.address));
         let StoredPass { key, label, head } = latest.ok_or_else(none)?;
         let mut failures = Vec::new();
-        visit_failures(&link, &key, &mut |_, bytes| {
+        scan::failures(&link, &key, &mut |_, bytes| {
             failures.push(bytes.to_vec());
             Ok(())
         })?;
@@ -161,7 +162,7 @@ fn decide(
 fn look(link: &Link, job: &[&str]) -> Result<View, Error> {
     type Raw = Option<(String, String, Vec<u8>, bool, Vec<Vec<u8>>)>;
     let mut args = link.script(&LOOK);
-    job.iter().fold(&mut args, super::link::Args::bytes);
+    job.iter().fold(&mut args, Args::bytes);
     let (format, turn, identity, workers, latest, wanted): (Option<u32>, _, _, Vec<Value>, Raw, Raw) =
         link.run(&args)?;
     if let Some(format) = format.filter(|&format| format != FORMAT) {
@@ -181,7 +182,7 @@ fn look(link: &Link, job: &[&str]) -> Result<View, Error> {
         })
     };
     let workers = workers.into_iter().map(redis::from_redis_value).collect::<Result<_, _>>();
-    let workers = workers.map_err(|cause| super::damaged(&cause))?;
+    let workers = workers.map_err(|cause| damaged(&cause))?;
     Ok(View { turn, identity, workers, latest: read(latest).transpose()?, wanted: read(wanted).transpose()? })
 }
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use dipnet_practice_site::daemon::Daemon;
 
+use super::lease::LONGEST_PAUSE;
+use super::link::{COMMIT, LEASE, Link};
 use super::{Queue, Redis};
 use crate::frontier::tests::{HUNGRY, batch, commit, lease_all, start};
 use crate::frontier::*;
@@ -64,12 +66,12 @@ fn opening(identity: u128, digest: u128, seeds: &Batch) -> Opening<'_> {
 
 /// Leases after any pause that an empty answer has caused.
 fn lease_later(opened: &Opened) -> Lease {
-    std::thread::sleep(super::LONGEST_PAUSE);
+    std::thread::sleep(LONGEST_PAUSE);
     opened.frontier.lease(HUNGRY).unwrap()
 }
 
 fn ids_later(opened: &Opened) -> Vec<TaskId> {
-    std::thread::sleep(super::LONGEST_PAUSE);
+    std::thread::sleep(LONGEST_PAUSE);
     lease_all(opened).0
 }
 
@@ -153,16 +155,16 @@ fn fingerprints_names_and_turns_go_to_one_worker() {
 fn a_lease_or_commit_whose_answer_was_lost_counts_once() {
     let server = Server::start("");
     let worker = server.worker();
-    let mut again = super::Link::new(&server.url(), &Settings::default()).unwrap();
+    let mut again = Link::new(&server.url(), &Settings::default()).unwrap();
     again.name = server.worker_key().rsplit(':').next().unwrap().to_owned();
     lease_all(&worker);
-    let mut lease = again.script(&super::LEASE);
+    let mut lease = again.script(&LEASE);
     (0..12).fold(&mut lease, |args, _| args.number(0));
     let (_, tasks, ..): (String, Vec<Vec<u8>>, ::redis::Value, ::redis::Value, ::redis::Value) =
         again.run(&lease).unwrap();
     assert_eq!(tasks.len(), 3);
     commit(&worker, batch(&[0], [worker.first_id]));
-    again.run::<()>(again.script(&super::COMMIT).number(1).number(0)).unwrap();
+    again.run::<()>(again.script(&COMMIT).number(1).number(0)).unwrap();
     assert_eq!(lease_all(&worker).0, [worker.first_id]);
 }
 
