@@ -27,15 +27,24 @@ pub(super) fn write(mut out: impl Write, table: Table) -> io::Result<u64> {
     Ok(count)
 }
 
-/// The text, after an apostrophe if a spreadsheet could take it for a formula. A lone `-` or `-1.5` is none.
+/// The text, with an apostrophe wherever a spreadsheet could see a formula begin.
+///
+/// Some locales split at `;`. Quoting the cell would not stop that, since there a quote after a comma is plain text.
 fn defused(text: &str) -> Cow<'_, [u8]> {
+    if !text.split(';').any(is_formula) {
+        return Cow::Borrowed(text.as_bytes());
+    }
+    let pieces = text.split(';').map(|piece| format!("{}{piece}", if is_formula(piece) { "'" } else { "" }));
+    Cow::Owned(pieces.collect::<Vec<_>>().join(";").into_bytes())
+}
+
+/// A lone `-` or `-1.5` is none.
+fn is_formula(text: &str) -> bool {
     let is_negative_number =
         || text.strip_prefix('-').is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'));
-    let visible = text.trim_start_matches(|letter: char| letter.is_whitespace() || letter.is_control());
+    // After `;`, a doubled quote reads as nothing.
+    let visible =
+        text.trim_start_matches(|letter: char| letter.is_whitespace() || letter.is_control() || letter == '"');
     let starts_formula = visible.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if text.starts_with(['\t', '\r']) || (starts_formula && !is_negative_number()) {
-        Cow::Owned([b"'", text.as_bytes()].concat())
-    } else {
-        Cow::Borrowed(text.as_bytes())
-    }
+    text.starts_with(['\t', '\r']) || (starts_formula && !is_negative_number())
 }

@@ -49,6 +49,15 @@ fn csv_opens_in_excel_and_runs_nothing() {
     assert_eq!(text("r.csv", Some(&["b".into(), "a".into()]), &[]), "\u{feff}b,a\r\n");
 }
 
+#[test]
+fn csv_runs_nothing_where_it_is_split_at_semicolons() {
+    let row = r#"{"a":"x;=1+1","b":"x;=1+1;y","c":"x;\"@A1","d":"1;-2; three"}"#;
+    let file = text("r.csv", None, &[row]);
+    assert!(file.ends_with("\nx;'=1+1,x;'=1+1;y,\"x;'\"\"@A1\",1;-2; three\r\n"), "{file}");
+    let mut sheet = ::csv::ReaderBuilder::new().delimiter(b';').flexible(true).from_reader(file.as_bytes());
+    assert!(sheet.records().all(|cells| cells.unwrap().iter().all(|cell| !cell.starts_with(['=', '@']))));
+}
+
 fn select(rows: &[&str]) -> (Vec<String>, Vec<Vec<Value>>) {
     let dir = tempdir().unwrap();
     let database = rusqlite::Connection::open(written(&dir, "r.sqlite", None, rows).unwrap()).unwrap();
