@@ -11,6 +11,7 @@ mod pass;
 mod progress;
 mod report;
 mod signals;
+mod slips;
 mod status;
 mod summary;
 mod text;
@@ -28,7 +29,7 @@ use crate::pass::Pass;
 ///
 /// From the first request on, Ctrl-C and `SIGTERM` are handled for the rest of the process's life.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> i32 {
-    match Cli::try_parse_from(args) {
+    match Cli::try_parse_from(args).map_err(slips::amend) {
         Ok(cli) => dispatch(cli).unwrap_or_else(Stop::announce) as i32,
         Err(error) => {
             // Help that nobody reads any more is no error.
@@ -39,6 +40,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> i32 {
 }
 
 fn dispatch(cli: Cli) -> Result<Exit, Stop> {
+    slips::check(&cli.command)?;
     let voice = cli.voice;
     match cli.command {
         Command::Download(download) => Pass::download(download, voice).run(),

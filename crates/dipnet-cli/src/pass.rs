@@ -81,6 +81,7 @@ impl Pass {
         signals::listen();
         let settings = self.engine.settings.over(self.job.settings());
         let overwrite = settings.overwrite == Some(true);
+        let queued = settings.queue.is_some();
         let open = |path| Report::open(path, overwrite, self.list.as_deref());
         let mut reports = self.engine.reports.into_iter().map(open).collect::<Result<Vec<_>, _>>()?;
         let out = self.keeping.as_ref().map(|keeping| keeping.out.clone());
@@ -109,8 +110,11 @@ impl Pass {
         lines.map(Lines::finish).transpose()?;
         reports.into_iter().try_for_each(|report| report.finish(&summary))?;
         summary.warnings.retain(|warning| !warned.contains(warning));
+        if out.is_some() && !self.job.has_outputs() {
+            summary.warnings.push("nothing was kept, since no step has `save`, `join` or `records`".into());
+        }
         if self.summarised || summary.failed > 0 {
-            text::tell(&summary::describe(&summary, out.as_deref()));
+            text::tell(&summary::describe(&summary, out.as_deref(), queued));
         }
         Ok(summary)
     }

@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use dipnet::{Cause, Counts, FaultKind, Outcome, Summary, Written};
-use indicatif::HumanCount;
 
 use crate::text::{self, counted, inert};
 
 const EXAMPLES_SHOWN: usize = 5;
 const FILES_SHOWN: usize = 10;
 
-/// The summary of a run into the folder `out`, or of a `fetch`.
-pub fn describe(summary: &Summary, out: Option<&Path>) -> String {
-    let mut lines = vec![headline(summary)];
+/// The summary of a run into the folder `out`, or of a `fetch`. A `queued` run shares its pass with other workers.
+pub fn describe(summary: &Summary, out: Option<&Path>, queued: bool) -> String {
+    let mut lines = vec![headline(summary, queued)];
     if let Some(out) = out {
         lines.extend(files(summary, out).into_iter().map(|line| format!("  {line}")));
     }
@@ -21,17 +20,23 @@ pub fn describe(summary: &Summary, out: Option<&Path>) -> String {
         lines.extend(explain(cause.kind, cause.status, cause.count, cause.examples.iter()));
     }
     lines.extend(summary.warnings.iter().map(|warning| text::warning(warning).trim_end().to_owned()));
-    lines.extend(out.and_then(|out| next_step(summary, out)).map(|next| format!("{} {next}", text::notable("Next:"))));
+    lines.extend(
+        out.and_then(|out| next_step(summary, out, queued)).map(|next| format!("{} {next}", text::notable("Next:"))),
+    );
     lines.join("\n") + "\n"
 }
 
-fn headline(summary: &Summary) -> String {
+fn headline(summary: &Summary, queued: bool) -> String {
     let state = match summary {
         _ if summary.interrupted => text::notable("Stopped"),
         _ if summary.failed > 0 => text::notable("Finished"),
         _ => text::good("Done"),
     };
-    let resumed = if summary.resumed { ", with the run that was stopped" } else { "" };
+    let resumed = match summary.resumed {
+        _ if queued => ", by all workers",
+        true => ", with the run that was stopped",
+        false => "",
+    };
     let (time, bytes) = (text::span(summary.elapsed), text::size(summary.bytes));
     format!("{state} in {time}: {}{resumed}; {bytes} received", tally(counts(summary)))
 }
@@ -44,7 +49,7 @@ pub fn counts(summary: &Summary) -> Counts {
 pub fn tally(counts: Counts) -> String {
     let others = [(counts.failed, "failed"), (counts.skipped, "skipped"), (counts.pending, "pending")];
     let shown = [(counts.ok, "ok")].into_iter().chain(others.into_iter().filter(|(count, _)| *count > 0));
-    shown.map(|(count, word)| format!("{} {word}", HumanCount(count))).collect::<Vec<_>>().join(", ")
+    shown.map(|(count, word)| format!("{} {word}", text::number(count))).collect::<Vec<_>>().join(", ")
 }
 
 fn files(summary: &Summary, out: &Path) -> Vec<String> {
@@ -72,13 +77,14 @@ fn files(summary: &Summary, out: &Path) -> Vec<String> {
     lines
 }
 
-fn next_step(summary: &Summary, out: &Path) -> Option<String> {
+fn next_step(summary: &Summary, out: &Path, queued: bool) -> Option<String> {
     if summary.interrupted {
         return Some("run the same command to resume.".to_owned());
     }
     let named = |cause: &Cause| cause.examples.len().min(EXAMPLES_SHOWN) as u64;
+    let place = if queued { "--queue URL".to_owned() } else { format!("-o {}", text::typed(out)) };
     let listing = match summary.causes.iter().any(|cause| cause.count > named(cause)) {
-        true => format!(" `dipnet status -o {} --json` lists every failure.", text::typed(out)),
+        true => format!(" `dipnet status {place} --json` lists every failure."),
         false => String::new(),
     };
     (summary.failed > 0).then(|| format!("add --retry-failed to ask only for what failed.{listing}"))
@@ -109,7 +115,7 @@ pub fn explain<'a>(
         shown += 1;
     }
     if count > shown {
-        lines.push(format!("  and {} more", HumanCount(count - shown)));
+        lines.push(format!("  and {} more", text::number(count - shown)));
     }
     lines.extend(advice(kind, status).map(|advice| format!("  hint: {advice}")));
     lines

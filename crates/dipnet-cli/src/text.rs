@@ -6,7 +6,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use console::{StyledObject, style};
-use indicatif::{BinaryBytes, HumanCount};
 
 use crate::exit::Stop;
 
@@ -69,13 +68,27 @@ pub fn warning(message: &str) -> String {
     format!("{} {}\n", notable("warning:"), inert_lines(message))
 }
 
+/// "1,200".
+pub fn number(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", number(count / 1000), count % 1000),
+    }
+}
+
 /// "1 row", "1,200 rows".
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
 pub fn size(bytes: u64) -> String {
-    BinaryBytes(bytes).to_string()
+    match bytes.checked_ilog(1024) {
+        None | Some(0) => format!("{bytes} B"),
+        Some(power) => {
+            let prefix = ['K', 'M', 'G', 'T', 'P', 'E'][power as usize - 1];
+            format!("{:.2} {prefix}iB", bytes as f64 / 1024f64.powi(power as i32))
+        }
+    }
 }
 
 /// A length of time, to the precision that a person cares for.
@@ -95,4 +108,18 @@ pub fn typed(path: &Path) -> String {
     let path = inert(&path.to_string_lossy());
     let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/\\._-:".contains(c));
     if is_plain { path } else { format!("\"{path}\"") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_change_form_at_each_thousand() {
+        assert_eq!([0, 999, 1000, 1_002_030].map(number), ["0", "999", "1,000", "1,002,030"]);
+        assert_eq!(
+            [0, 1023, 1024, 3 << 19, u64::MAX].map(size),
+            ["0 B", "1023 B", "1.00 KiB", "1.50 MiB", "16.00 EiB"]
+        );
+    }
 }

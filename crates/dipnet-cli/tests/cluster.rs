@@ -64,7 +64,7 @@ fn answer(request: &Seen) -> Answer {
 
 struct Cluster {
     site: Scripted,
-    /// While a test holds this, the site answers no item past the first hundred, no payment and no start page.
+    /// While a test holds this, the site answers no item past the first hundred, no payment and no first page.
     gate: Arc<RwLock<()>>,
     redis: Daemon,
     s3: Option<Daemon>,
@@ -79,7 +79,8 @@ impl Cluster {
         let (held, items) = (gate.clone(), AtomicUsize::new(0));
         let site = Scripted::start(move |request| {
             let is_late = request.path.starts_with("/item/") && items.fetch_add(1, SeqCst) >= 100;
-            let _open = (is_late || request.path == "/tree/1" || request.method == "POST").then(|| held.read());
+            let is_first = ["/tree/1", "/twin/1"].contains(&request.path.as_str());
+            let _open = (is_late || is_first || request.method == "POST").then(|| held.read());
             answer(request)
         });
         fs::write(folder.path().join("job.toml"), job.replace("SITE", site.url())).unwrap();
@@ -228,8 +229,8 @@ fn workers_may_leave_die_and_freeze() {
     leaving.ends_with(130);
     drop(dying);
     freezing.signal("STOP");
-    until(|| cluster.status()["workers"].as_array().is_some_and(|workers| workers.len() == 1));
-    std::thread::sleep(Duration::from_millis(300));
+    // `status` leaves out a silent worker before anyone has dismissed it.
+    until(|| cluster.redis.ask("HLEN dipnet:{default}:workers") == ":1");
     freezing.signal("CONT");
     until(|| cluster.status()["workers"][1].is_string());
     drop(closed);
@@ -281,9 +282,11 @@ fn the_results_are_written_even_if_their_writer_dies_or_freezes() {
         let cluster = Cluster::new(job);
         let writer = cluster.start(RUN);
         // Only the results of this job need parts.
-        until(|| cluster.path("out/.dipnet/parts").exists());
+        until(|| ["out/.dipnet/parts", "out/n.xlsx"].iter().any(|name| cluster.path(name).exists()));
         writer.signal(signal);
-        assert_eq!(cluster.status()["state"], "running");
+        if cluster.status()["state"] == "finished" {
+            return false;
+        }
         cluster.start(RUN).ends_with(0);
         if signal == "STOP" {
             writer.signal("CONT");
@@ -291,10 +294,11 @@ fn the_results_are_written_even_if_their_writer_dies_or_freezes() {
         }
         assert!(cluster.lines("n.jsonl").iter().map(|row| row["n"].as_u64().unwrap()).eq(1..=10_000));
         assert_eq!(fs::read_dir(cluster.path("out")).unwrap().count(), 4);
+        true
     };
     std::thread::scope(|threads| {
         for signal in ["KILL", "STOP"] {
-            threads.spawn(move || interrupt(signal));
+            threads.spawn(move || assert!((0..10).any(|_| interrupt(signal)), "the writer always beat the signal"));
         }
     });
 }
@@ -340,9 +344,10 @@ fn rates_and_names_are_shared() {
         let cluster = Cluster::new(&format!(
             "[step.n]\nfor.n = {{ from = 1, to = 40 }}\nurl = 'SITE/twin/{{{{ n }}}}'\nsave = 'same.txt'\n{step_rate}"
         ));
+        let began = Instant::now();
         succeed(cluster.workers::<3>(&format!("{RUN}{flag}")));
         let log = cluster.site.log();
-        assert!(log.len() == 40 && log[39].at - log[0].at > Duration::from_millis(1700));
+        assert!(log.len() == 40 && log[39].at - began > Duration::from_millis(1900));
         let names = (2..=40).map(|n| format!("same ({n}).txt")).chain(["same.txt".into()]);
         assert_eq!(names.map(|name| cluster.read(&name)).collect::<BTreeSet<_>>().len(), 40);
     }
@@ -353,7 +358,7 @@ fn rates_and_names_are_shared() {
 fn failures_are_shown_and_retried() {
     let cluster =
         Cluster::new("[step.n]\nfor.n = { from = 1, to = 1500 }\nurl = 'SITE/flaky/{{ n }}'\nrecords = 'n.jsonl'");
-    cluster.start(RUN).ends_with(1);
+    assert!(cluster.start(RUN).ends_with(1).contains("`dipnet status --queue URL --json`"));
     assert_eq!(cluster.status()["failures"].as_array().unwrap().len(), 150);
     succeed([(); 2].map(|()| cluster.start(&format!("{RUN} --retry-failed"))));
     assert!(cluster.lines("n.jsonl").iter().map(|row| row["n"].as_u64().unwrap()).eq(1..=1500));

@@ -60,14 +60,9 @@ impl Report {
             return Ok(());
         }
         let begun = || {
-            let mut file = File::options().read(true).write(true).open(&self.path)?;
-            // A kill may have cut the last line.
-            let start = file.metadata()?.len().saturating_sub(OPENING_BYTES);
-            let mut end = Vec::new();
-            file.seek(SeekFrom::Start(start))?;
-            file.read_to_end(&mut end)?;
-            let whole = end.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| start + at as u64 + 1);
-            file.set_len(if resumes && !self.is_page() && is_report(&self.path)? { whole } else { 0 })
+            let keeps = resumes && !self.is_page() && is_report(&self.path)?;
+            let file = File::options().read(true).write(true).open(&self.path)?;
+            file.set_len(if keeps { whole_lines(&file)? } else { 0 })
         };
         begun().map_err(|cause| Stop::file("write", &self.path, &cause))
     }
@@ -100,6 +95,21 @@ impl Drop for Report {
             let _ = fs::remove_file(&self.path);
         }
     }
+}
+
+/// The length without the last line, if a kill has cut it.
+fn whole_lines(mut file: &File) -> io::Result<u64> {
+    let mut end = file.metadata()?.len();
+    while end > 0 {
+        let (start, mut block) = (end.saturating_sub(OPENING_BYTES), Vec::new());
+        file.seek(SeekFrom::Start(start))?;
+        file.take(end - start).read_to_end(&mut block)?;
+        match block.iter().rposition(|&byte| byte == b'\n') {
+            Some(at) => return Ok(start + at as u64 + 1),
+            None => end = start,
+        }
+    }
+    Ok(0)
 }
 
 fn is_report(path: &Path) -> io::Result<bool> {

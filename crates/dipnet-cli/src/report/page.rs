@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use dipnet::{Cause, Summary};
-use indicatif::HumanCount;
 
 use super::chart::{Layer, stacked};
 use super::timeline::{Slice, Timeline, Traffic, top_of_class};
@@ -59,7 +58,7 @@ fn figures(all: &Traffic, summary: &Summary) -> String {
     [
         ("time", text::span(summary.elapsed)),
         ("received", text::size(summary.bytes)),
-        ("attempts", HumanCount(total.attempts()).to_string()),
+        ("attempts", text::number(total.attempts())),
         ("refused", format!("{:.1}%", 100.0 * total.refused as f64 / total.attempts().max(1) as f64)),
         ("median latency", text::span(all.latency(0.5))),
         ("99% within", text::span(all.latency(0.99))),
@@ -95,7 +94,7 @@ fn hosts(timeline: &Timeline) -> String {
 
     let mut html = String::from("<table><tr><th>host<th>attempts<th>ok<th>refused<th>failed<th>median<th>99% within");
     for (name, traffic, total) in &hosts {
-        let counts = [total.attempts(), total.ok, total.refused, total.failed].map(|n| HumanCount(n).to_string());
+        let counts = [total.attempts(), total.ok, total.refused, total.failed].map(text::number);
         let times = [0.5, 0.99].map(|share| text::span(traffic.latency(share)));
         html += &format!("<tr><td>{}<td>{}<td>{}", escaped(name), counts.join("<td>"), times.join("<td>"));
     }

@@ -150,7 +150,11 @@ fn a_missing_value_fails_its_request_and_saves_nothing() {
 #[test]
 fn the_demo_runs_every_example_and_can_be_run_again() {
     let folder = Folder::new();
-    assert_has(&folder.run("demo", 0).out, &["one at a time", "by default", "/page/50"]);
+    let (mut demo, dead_proxy) = (folder.command("demo"), Scripted::start(|_| Answer::close()));
+    demo.env_remove("no_proxy").env_remove("NO_PROXY");
+    demo.envs(["http_proxy", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, dead_proxy.url())));
+    assert_has(&finish(demo, "", 0).out, &["one at a time", "by default", "/page/50"]);
+    assert_eq!(dead_proxy.connections(), 0);
     let files = folder.files("dipnet-demo");
     let made = [
         "novel.txt",

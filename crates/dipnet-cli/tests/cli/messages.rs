@@ -89,8 +89,17 @@ fn a_closed_pipe_ends_the_run_quietly() {
 #[test]
 fn wrong_usage_is_status_2_and_names_the_cause() {
     let folder = Folder::with_job("http://127.0.0.1:9", "[step.a]\nurl = '{{ site }}'");
+    folder.write("list.csv", "url");
     for (line, word) in [
         ("", "Usage"),
+        ("job.toml", "dipnet run job.toml"),
+        ("http://127.0.0.1:9/a.png", "dipnet download URL"),
+        ("list.csv", "dipnet download -i list.csv"),
+        ("download list.csv", "dipnet download -i list.csv"),
+        ("fetch list.csv", "dipnet fetch -i list.csv"),
+        ("crawl job.toml", "dipnet run job.toml"),
+        ("run http://me:hunter2@127.0.0.1:9/", "dipnet crawl URL"),
+        ("run job.toml -H 'Authorization hunter2'", "Name: value"),
         ("download", "URL"),
         ("dowload x", "download"),
         ("run absent.toml", "absent.toml"),
@@ -106,6 +115,18 @@ fn wrong_usage_is_status_2_and_names_the_cause() {
     ] {
         let ended = folder.run(line, 2);
         assert_has(&ended.err, &[word]);
-        assert_eq!(ended.out, "");
+        assert!(ended.out.is_empty() && !ended.err.contains("hunter2"), "{line}");
+    }
+}
+
+#[test]
+fn an_empty_list_and_a_job_that_keeps_nothing_are_pointed_out() {
+    let site = Scripted::start(|_| Answer::ok(""));
+    let folder = Folder::with_job(site.url(), "[step.a]\nurl = '{{ site }}'");
+    assert_has(&folder.run("run job.toml", 0).err, &["nothing was kept"]);
+    for (name, content) in [("empty.txt", ""), ("remarks.txt", "# none yet\n\n"), ("header.csv", "url,name\n")] {
+        folder.write(name, content);
+        let err = folder.run(&format!("download -i {name}"), 0).err;
+        assert!(err.contains(&format!("{name} has no URLs")) && !err.contains("kept"), "{err}");
     }
 }

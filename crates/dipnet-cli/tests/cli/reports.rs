@@ -57,3 +57,18 @@ fn the_page_shows_each_host_and_keeps_a_servers_text_as_text() {
     assert_has(&page, &["<svg", "Requests in flight", &other_row, "status 404", "alert(1)"]);
     assert!(["<script", "<img", "<link", "href="].iter().all(|markup| !page.contains(markup)), "{page}");
 }
+
+#[test]
+fn a_resumed_pass_keeps_its_earlier_lines_and_drops_a_cut_one() {
+    let site = Scripted::start(|request| match (request.path.as_str(), request.attempt) {
+        ("/2.png", 1) => Answer::silence(),
+        _ => picture(request),
+    });
+    let (folder, line) = (Folder::new(), format!("download {}/[1-2].png --report r.jsonl", site.url()));
+    let killed = folder.start(&line);
+    until(|| site.log().len() == 2 && folder.path("1.png").exists() && folder.read("r.jsonl").ends_with('\n'));
+    drop(killed);
+    folder.write("r.jsonl", folder.read("r.jsonl") + &"x".repeat(1 << 20));
+    folder.run(&line, 0);
+    assert_eq!(column(&json_lines(&folder.read("r.jsonl")), "path"), json!(["1.png", "2.png"]));
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde_json::json;
 
-use super::list::{List, UrlColumn};
+use super::list::{self, List, UrlColumn};
 use super::pattern::Pattern;
 use super::{Job, Step};
 use crate::Error;
@@ -159,8 +159,15 @@ impl Given {
             && first.is_some_and(|first| starts.all(|other| other == first))
     }
 
-    /// Warns of URLs, among the first of each source, that differ only after `#`.
-    pub fn doubt(&self) -> Option<String> {
+    /// What looks wrong with the URLs.
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        let empty = self.list.as_ref().filter(|list| list.rows().is_ok_and(|mut rows| rows.next().is_none()));
+        let empty = empty.and(self.urls.list.as_deref()).map(|path| format!("{} has no URLs", list::name(path)));
+        empty.into_iter().chain(self.same_page())
+    }
+
+    /// Tells of URLs, among the first of each source, that differ only after `#`.
+    fn same_page(&self) -> Option<String> {
         let expanded = self.patterns.iter().flat_map(|pattern| (0..pattern.len().min(2)).map(|n| pattern.get(n)));
         let listed = self.list.iter().filter_map(|list| list.rows().ok()).flatten().take(20);
         let listed = listed.filter_map(|(_, row)| Some(row.ok()?.get(&self.column)?.as_str()?.to_owned()));

@@ -37,10 +37,14 @@ pub(crate) struct List {
     layout: Arc<Layout>,
 }
 
+/// A list's path, as messages give it.
+pub(super) fn name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
+}
+
 impl List {
     /// Reads the file once for its digest and encoding, and its first lines for their layout. `-` is standard input.
     pub fn open(path: &Path, url_column: UrlColumn) -> Result<List, Error> {
-        let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         let open = || {
             let source = Source::open(path).map_err(|cause| cause.to_string())?;
@@ -59,7 +63,7 @@ impl List {
             };
             Ok(List { source, layout: Arc::new(layout) })
         };
-        open().map_err(|cause: String| Error::Usage(format!("cannot read the list {name}: {cause}")))
+        open().map_err(|cause: String| Error::Usage(format!("cannot read the list {}: {cause}", name(path))))
     }
 
     /// The fields of a row, or `None` for JSON Lines, where each row has its own.

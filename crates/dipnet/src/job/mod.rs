@@ -138,6 +138,11 @@ impl Job {
         &self.spec.settings
     }
 
+    /// Whether any step has `save`, `join` or `records`.
+    pub fn has_outputs(&self) -> bool {
+        self.spec.step.values().any(|step| step.save.0.len() + step.join.0.len() + step.records.0.len() > 0)
+    }
+
     /// The JSON Schema of job files, for editors.
     #[cfg(feature = "cli")]
     pub fn json_schema() -> Data {

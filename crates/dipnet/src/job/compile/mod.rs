@@ -59,7 +59,7 @@ impl Job {
             let given = self.command.as_ref().map(|command| command.open()).transpose()?;
             if let Some((command, given)) = self.command.as_ref().zip(given.as_ref()) {
                 identity = mix(&[hash(name), command.identity(given)]);
-                warnings.extend(given.doubt());
+                warnings.extend(given.doubts());
             }
             let place = top.key("step").key(name);
             let compiler =
