@@ -5,13 +5,13 @@ use std::sync::Arc;
 use minijinja::Value;
 use url::Url;
 
+use super::Trouble;
 use super::entry::{Entry, Trace, outcome};
 use super::links;
 use super::pass::Pass;
 use super::reuse::{self, Memo, MemoRow};
 use super::seat::Seat;
 use super::task::{Kind, Task};
-use super::{Trouble, first_task};
 use crate::extract::filename::check_promise;
 use crate::job::{Extracted, Input, Keys, Made};
 use crate::output::folder::{Folder, Part};
@@ -266,7 +266,7 @@ pub(super) fn pass_on<'a>(
                 guarded: reply.map_or(task.input.guarded, |reply| reply.head().public),
                 ..Input::default()
             };
-            entry.add_child(pass, Task { home: home.clone(), ..first_task(&pass.plan, child, &position, input) });
+            entry.add_child(pass, Task { home: home.clone(), ..Task::first(&pass.plan, child, &position, input) });
         }
     }
     if let Some(input) = next {

@@ -14,6 +14,7 @@ mod feeder;
 mod harvest;
 mod keeper;
 mod links;
+mod opening;
 mod pass;
 mod publish;
 mod ranges;
@@ -36,18 +37,16 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use self::entry::{Entry, Failure};
 use self::feeder::{End, Feeder};
+use self::opening::open_state;
 use self::pass::Pass;
-use self::task::{Kind, Position, Task};
 pub(crate) use self::{summary::status, watch::Watch};
 use crate::fault::Fault;
-use crate::frontier::{Batch, Forgetful, Opened, Opening, Sqlite, Start};
-use crate::job::{Input, Plan};
+use crate::frontier::{Opened, Start};
+use crate::job::Plan;
 use crate::net::Net;
 use crate::output::folder::Folder;
 use crate::output::partial;
-use crate::stored::{decode, hash};
 use crate::{Again, Error, Event, RunOptions, Summary, Written};
 
 /// How long a stop waits for requests that could not be sent again.
@@ -198,7 +197,9 @@ impl Engine {
         let (pass, closing) = (&*self.pass, AtomicBool::new(false));
         let end = std::thread::scope(|threads| {
             threads.spawn(|| or_halt(pass, || keeper::keep(pass, &closing)));
-            let end = or_halt(pass, || self.restore().and_then(|()| Feeder::new(self.pass.clone()).run()));
+            let end = or_halt(pass, || {
+                opening::restore(pass, self.start).and_then(|()| Feeder::new(self.pass.clone()).run())
+            });
             if end == End::Stopped {
                 end_requests(pass);
             }
@@ -211,79 +212,6 @@ impl Engine {
         }
         pass.halted.lock().take().map_or(Ok(end), Err)
     }
-
-    /// Brings back what earlier runs left: cookies, fingerprints, pieces and, if they are to be retried, failures.
-    fn restore(&self) -> Result<(), Error> {
-        let pass = &*self.pass;
-        restore_cookies(pass)?;
-        let mut seen = pass.seen.lock();
-        pass.frontier.seen(&mut |fingerprint| seen.restore(fingerprint))?;
-        drop(seen);
-        if let Some(folder) = pass.folder.as_ref().filter(|_| pass.reuses) {
-            reuse::restore_pieces(pass, folder)?;
-        }
-        if self.start == Start::Retrying {
-            pass.frontier.failures(&mut |id, bytes| {
-                let Failure { task, .. } = decode(bytes)?;
-                let mut entry = Entry::aside(task.step);
-                (entry.mended, entry.tally.failed, entry.tally.ok) = (Some(id), -1, task.repair.into());
-                entry.add_child(pass, Task { retried: true, ..task });
-                pass.record(entry);
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
-}
-
-/// Opens the output folder and the frontier. `fenced` is the pass from which this process was cut off, if it was.
-fn open_state(
-    plan: &Plan,
-    net: &Net,
-    options: &RunOptions,
-    fenced: Option<&Pass>,
-) -> Result<(Option<Folder>, Opened), Error> {
-    let mut folder = options.out.as_deref().map(|out| Folder::open(out, plan.identity)).transpose()?;
-    let opening = Opening {
-        identity: plan.identity,
-        digest: plan.digest,
-        label: &plan.label,
-        again: options.again,
-        keep_cookies: net.settings.cache == Some(true),
-        unrepeatable: plan.steps.iter().find(|step| step.is_unrepeatable()).map(|step| step.name.as_str()),
-        seeds: &seeds(plan),
-    };
-    let opened = match (&folder, &net.settings.queue) {
-        (Some(folder), Some(url)) => sharing::open(url, (plan, net, folder), &opening, fenced)?,
-        (Some(folder), None) => Sqlite::open(&folder.state(), &opening)?,
-        (None, None) => Forgetful::open(&opening)?,
-        (None, Some(_)) => {
-            return Err(Error::Usage(
-                "--queue needs an output folder to share, so `fetch` and `rows` cannot use it".into(),
-            ));
-        }
-    };
-    folder.iter_mut().for_each(|folder| folder.set_job(opened.identity));
-    Ok((folder, opened))
-}
-
-/// A renewed `--cookies` file replaces the stored cookies, which are probably of the session that it renews.
-fn restore_cookies(pass: &Pass) -> Result<(), Error> {
-    const FILE: &str = "the cookie file";
-    let mut stored = pass.frontier.cookies()?;
-    let then = stored.extract_if(.., |(key, _)| key == FILE).last().and_then(|(_, digest)| digest);
-    let file = pass.net.settings.cookies.as_ref().and_then(|path| std::fs::read(path).ok());
-    let now = file.map(|content| format!("{:x}", hash(content)));
-    if now.is_some() && now != then && !pass.is_shared() {
-        pass.journal
-            .lock()
-            .batch
-            .cookies
-            .extend(stored.into_iter().map(|(key, _)| (key, None)).chain([(FILE.into(), now)]));
-    } else {
-        pass.net.transport.cookies().apply(stored);
-    }
-    Ok(())
 }
 
 /// Ends the run if `work` fails or panics, so that no thread is left waiting for it.
@@ -320,24 +248,6 @@ impl Drop for EndsEvents {
     fn drop(&mut self) {
         self.0.end_events();
     }
-}
-
-/// The tasks that a new pass starts with.
-fn seeds(plan: &Plan) -> Batch {
-    let mut batch = Batch::default();
-    let first_steps = (0..plan.steps.len()).filter(|&step| plan.steps[step].parent.is_none());
-    for (step, id) in first_steps.zip(0..) {
-        let task = Task { id, ..first_task(plan, step, &Position::default(), Input { index: 1, ..Input::default() }) };
-        batch.tally.step_mut(step).pending += entry::requests_in(plan, &task);
-        task.pack(&mut batch.tasks);
-    }
-    batch
-}
-
-/// The task with which a step takes up the row at `position`.
-fn first_task(plan: &Plan, step: usize, position: &Position, input: Input) -> Task {
-    let kind = if plan.steps[step].expands { Kind::Expand { skip: 0, left: 1 } } else { Kind::Request };
-    Task { step, kind, position: position.then(step as u64), input, ..Task::default() }
 }
 
 fn find_step(plan: &Plan, name: &str) -> Result<usize, Error> {

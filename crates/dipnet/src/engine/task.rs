@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::extract::follow::Scope;
 use crate::frontier::{Packed, TaskId};
-use crate::job::Input;
+use crate::job::{Input, Plan};
 use crate::stored::{decode, encode_onto};
 use crate::{Error, FaultKind};
 
@@ -95,6 +95,12 @@ pub(super) struct Task {
 }
 
 impl Task {
+    /// The task with which a step takes up the row at `position`.
+    pub fn first(plan: &Plan, step: usize, position: &Position, input: Input) -> Self {
+        let kind = if plan.steps[step].expands { Kind::Expand { skip: 0, left: 1 } } else { Kind::Request };
+        Self { step, kind, position: position.then(step as u64), input, ..Self::default() }
+    }
+
     pub fn decode(id: TaskId, bytes: &[u8]) -> Result<Self, Error> {
         Ok(Self { id, ..decode(bytes)? })
     }

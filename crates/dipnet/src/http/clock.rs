@@ -76,6 +76,10 @@ impl Clock {
         self.quiet = None;
     }
 
+    pub fn check_deadline(&self) -> Result<(), Fault> {
+        if Instant::now() < self.deadline() { Ok(()) } else { Err(self.overdue()) }
+    }
+
     /// Called while waiting for the server; `moved` is any count that grows with the traffic.
     pub fn poll_expired(&mut self, alarm: &mut Alarm, moved: u64, cx: &mut Context<'_>) -> Poll<Fault> {
         let now = Instant::now();

@@ -11,8 +11,8 @@ use super::hop::{Hop, authority, same_origin};
 use super::proxy::Proxy;
 use crate::{Error, Settings};
 
-/// hyper reuses the request's map for the reply, so this has room for a usual reply too.
-const CAPACITY: usize = 12;
+/// Room for a usual request.
+const CAPACITY: usize = 6;
 
 /// Browsers send only the origin of a longer referrer.
 const MAX_REFERER: usize = 4096;

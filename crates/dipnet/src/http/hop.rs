@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::LOCATION;
-use http::{Method, Uri};
+use http::{HeaderValue, Method};
 use percent_encoding::{CONTROLS, percent_encode};
 use url::{Position, Url};
 
@@ -56,14 +56,12 @@ impl<'a> Hop<'a> {
     }
 
     /// The path and query, after the scheme and `authority` if one is given.
-    pub fn target(&self, authority: Option<&[u8]>) -> Result<Uri, Fault> {
+    pub fn target<'b>(&'b self, authority: Option<&'b HeaderValue>) -> [&'b [u8]; 4] {
         let path = self.url[Position::BeforePath..Position::AfterQuery].as_bytes();
-        let text = match authority {
-            Some(authority) => [self.url.scheme().as_bytes(), b"://", authority, path].concat(),
-            None => path.to_vec(),
-        };
-        Uri::from_maybe_shared(Bytes::from(text))
-            .map_err(|error| Fault::new(FaultKind::Url, format!("the URL cannot be sent: {error}")))
+        match authority {
+            Some(authority) => [self.url.scheme().as_bytes(), b"://", authority.as_bytes(), path],
+            None => [b"", b"", b"", path],
+        }
     }
 
     /// Moves on to where a reply that is no success leads, or says why it leads nowhere.

@@ -11,11 +11,11 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use h2::{Reason, RecvStream, client};
-use http::response::Parts;
-use http::{HeaderMap, Method, Request, header};
+use http::{HeaderMap, Method, Request, Uri, header};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 
+use super::Answer;
 use super::body::{Source, Wire, cut};
 use super::clock::{Alarm, Clock};
 use super::dial::Dialed;
@@ -101,19 +101,15 @@ impl Stream {
     }
 
     /// Sends a request and reads the head of its reply.
-    pub async fn send(
-        mut self,
-        hop: &Hop<'_>,
-        mut headers: HeaderMap,
-        clock: &mut Clock,
-    ) -> Result<(Parts, Wire), Fault> {
+    pub async fn send(mut self, hop: &Hop<'_>, mut headers: HeaderMap, clock: &mut Clock) -> Result<Answer, Fault> {
         let mut request = Request::new(());
         let host = headers.remove(header::HOST);
         for name in CONNECTION_HEADERS {
             headers.remove(name);
         }
         *request.method_mut() = hop.method.clone();
-        *request.uri_mut() = hop.target(host.as_ref().map(|host| host.as_bytes()))?;
+        *request.uri_mut() = Uri::from_maybe_shared(Bytes::from(hop.target(host.as_ref()).concat()))
+            .map_err(|error| Fault::new(FaultKind::Url, format!("the URL cannot be sent: {error}")))?;
         *request.headers_mut() = headers;
 
         let (body, reused) = (hop.body(), self.connection.used.load(Relaxed));
@@ -137,7 +133,8 @@ impl Stream {
             true => Some(0),
             false => parts.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()),
         };
-        Ok((parts, Wire::new(Source::Two(Box::new(Reading { data, stream: self })), length, true)))
+        let wire = Wire::new(Source::Two(Box::new(Reading { data, stream: self })), length, true);
+        Ok(Answer { status: parts.status.as_u16(), headers: parts.headers, wire })
     }
 
     fn poll_expired(&mut self, cx: &mut Context<'_>, clock: &mut Clock) -> Poll<Fault> {

@@ -58,8 +58,6 @@ pub(super) struct Lane {
     pub spoke_http1: AtomicBool,
     /// HTTP/2 went wrong here, and is no longer offered.
     pub fell_back: AtomicBool,
-    /// A reply's head needed mending.
-    pub sloppy: AtomicBool,
     /// The pool's count of requests that wait for a socket.
     waiting: Arc<AtomicUsize>,
 }
@@ -88,7 +86,7 @@ impl Lane {
             handshake: tokio::sync::Mutex::default(),
             spoke_http1: false.into(),
             fell_back: false.into(),
-            sloppy: false.into(),
+
             waiting,
         })
     }

@@ -1,6 +1,5 @@
 //! One attempt at a request: connect, redirect, cookies, decode, and classify the fault.
 
-mod bell;
 mod body;
 #[cfg(feature = "browser")]
 mod browser;
@@ -17,7 +16,6 @@ mod hop;
 mod http1;
 mod http2;
 mod lane;
-mod mend;
 mod pool;
 mod proxy;
 mod status;
@@ -28,7 +26,7 @@ mod tunnel;
 
 use std::sync::Arc;
 
-use http::Method;
+use http::{HeaderMap, Method};
 use url::Url;
 
 pub(crate) use self::body::Body;
@@ -80,6 +78,13 @@ pub(crate) struct How<'a> {
 pub(crate) struct Response {
     pub head: Head,
     pub body: Body,
+}
+
+/// The reply to one hop, whatever its status.
+struct Answer {
+    status: u16,
+    headers: HeaderMap,
+    wire: Wire,
 }
 
 impl Transport {
@@ -156,9 +161,7 @@ impl Transport {
                 Link::One(connection) => connection.send(hop, headers, relay.is_some(), lane, clock).await,
                 Link::Two(stream) => Box::pin(stream.send(hop, headers, clock)).await,
             };
-            if let (Ok((reply, _)), Some(proxy)) = (&answer, relay)
-                && reply.status == http::StatusCode::PROXY_AUTHENTICATION_REQUIRED
-            {
+            if let (Ok(Answer { status: 407, .. }), Some(proxy)) = (&answer, relay) {
                 let fault = tunnel::refused_login(proxy);
                 if may_detour(route) {
                     continue;
@@ -166,12 +169,11 @@ impl Transport {
                 return Err(fault);
             }
             match answer {
-                Ok((reply, wire)) => {
+                Ok(Answer { status, headers, wire }) => {
                     if hop.uses_jar {
-                        self.jar.store(&hop.url, &reply.headers);
+                        self.jar.store(&hop.url, &headers);
                     }
-                    let (url, status) = (hop.url.clone(), reply.status.as_u16());
-                    return Ok((Head { url, status, headers: reply.headers, public: public || hop.guarded }, wire));
+                    return Ok((Head { url: hop.url.clone(), status, headers, public: public || hop.guarded }, wire));
                 }
                 Err(fault) if resends == MAX_RESENDS => return Err(fault),
                 Err(Fault { retry: Retry::Unsent, .. }) => need.fresh = resends > 0,

@@ -114,7 +114,7 @@ impl Pool {
             let dialed = dialer.dial(&lane.target, proxy, need.public, offer_http2, clock).await?;
             lane.spoke_http1.store(!dialed.http2, SeqCst);
             if !dialed.http2 {
-                return http1::Connection::new(dialed, permit, lane.sloppy.load(SeqCst)).await.map(Link::One);
+                return Ok(Link::One(http1::Connection::new(dialed, permit)));
             }
             let Some(connection) = clock.bound("the server", http2::Connection::new(dialed, permit)).await? else {
                 lane.fall_back();

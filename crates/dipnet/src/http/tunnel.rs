@@ -1,14 +1,16 @@
 //! Asks a proxy for a way through to a server, with CONNECT or SOCKS5.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use http::{Request, StatusCode, header};
-use http_body_util::Empty;
-use hyper_util::rt::TokioIo;
+use bytes::BytesMut;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_socks::TargetAddr;
 use tokio_socks::tcp::Socks5Stream;
 
 use super::dial::{Socket, Target};
+use super::http1::head::{HeadReader, write_request};
 use super::proxy::{Kind, Proxy};
 use super::{root_cause, unsent};
 use crate::fault::{Fault, FaultKind};
@@ -30,34 +32,33 @@ pub(super) async fn open(
     }
 }
 
-async fn connect(socket: Socket, proxy: &Proxy, authority: &str) -> Result<Socket, Fault> {
-    let mut request = Request::connect(authority).header(header::HOST, authority);
-    if let Some(authorization) = &proxy.authorization {
-        request = request.header(header::PROXY_AUTHORIZATION, authorization);
-    }
-    let request = request.body(Empty::<&[u8]>::new()).map_err(|error| Fault::new(FaultKind::Url, error.to_string()))?;
-    let broke = |error: hyper::Error| broke(proxy, &error);
-    let (mut sender, driver) = hyper::client::conn::http1::Builder::new()
-        .title_case_headers(true)
-        .handshake(TokioIo::new(socket))
-        .await
-        .map_err(broke)?;
-    let tunnel = async {
-        let reply = sender.send_request(request).await.map_err(broke)?;
-        match reply.status() {
-            status if status.is_success() => hyper::upgrade::on(reply).await.map_err(broke),
-            // tinyproxy answers a wrong password with 401.
-            StatusCode::PROXY_AUTHENTICATION_REQUIRED | StatusCode::UNAUTHORIZED => Err(refused_login(proxy)),
-            status if status.is_server_error() => Err(unreachable(proxy, authority, &status)),
-            status => {
-                Err(Fault::new(FaultKind::Connect, format!("the proxy {} refuses {authority}: {status}", proxy.target)))
+async fn connect(mut socket: Socket, proxy: &Proxy, authority: &str) -> Result<Socket, Fault> {
+    let host = HeaderValue::from_str(authority).map_err(|error| Fault::new(FaultKind::Url, error.to_string()))?;
+    let mut headers = HeaderMap::from_iter([(header::HOST, host)]);
+    headers.extend(proxy.authorization.clone().map(|login| (header::PROXY_AUTHORIZATION, login)));
+    let mut request = Vec::new();
+    write_request(&mut request, "CONNECT", &[authority.as_bytes()], &headers);
+    let status = async {
+        socket.write_all(&request).await?;
+        socket.flush().await?;
+        // The client speaks first in TLS, so nothing follows the head.
+        let (mut reader, mut received) = (HeadReader::default(), BytesMut::with_capacity(1024));
+        while socket.read_buf(&mut received).await? > 0 {
+            if let Some(head) = reader.read(&mut received).map_err(|_| io::Error::other("its reply is not HTTP"))? {
+                return StatusCode::from_u16(head.status).map_err(io::Error::other);
             }
         }
+        Err(io::Error::other("it closed the connection without replying"))
     };
-    // The driver's own error reaches the reply too.
-    let driver = async { Ok(driver.with_upgrades().await) };
-    let (tunnel, _) = tokio::try_join!(tunnel, driver)?;
-    Ok(Box::new(TokioIo::new(tunnel)))
+    match status.await.map_err(|error| broke(proxy, &error))? {
+        status if status.is_success() => Ok(socket),
+        // tinyproxy answers a wrong password with 401.
+        StatusCode::PROXY_AUTHENTICATION_REQUIRED | StatusCode::UNAUTHORIZED => Err(refused_login(proxy)),
+        status if status.is_server_error() => Err(unreachable(proxy, authority, &status)),
+        status => {
+            Err(Fault::new(FaultKind::Connect, format!("the proxy {} refuses {authority}: {status}", proxy.target)))
+        }
+    }
 }
 
 async fn socks(socket: Socket, proxy: &Proxy, target: &Target, address: Option<SocketAddr>) -> Result<Socket, Fault> {
