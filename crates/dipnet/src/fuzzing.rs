@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue};
+
 use url::Url;
 
 use crate::extract::{filename, follow, json, sitemap};
@@ -11,13 +11,14 @@ use crate::job::Input;
 use crate::job::list::{List, UrlColumn};
 use crate::job::pattern::Pattern;
 use crate::output::name;
+use crate::reply_headers::ReplyHeaders;
 use crate::request::Head;
 use crate::{Job, Reply, Settings};
 
 const HEADERS: [&str; 7] =
     ["content-type", "content-disposition", "link", "set-cookie", "content-encoding", "retry-after", "ratelimit"];
 
-fn head(headers: HeaderMap) -> Head {
+fn head(headers: ReplyHeaders) -> Head {
     let url = Url::parse("http://www.site.test/a/b").expect("a valid URL");
     Head { url: Arc::new(url), status: 200, headers, public: false }
 }
@@ -25,8 +26,8 @@ fn head(headers: HeaderMap) -> Head {
 /// The first line is the value of every header that is parsed, and the rest is the body.
 pub fn reply(data: &[u8]) {
     let (line, body) = data.split_at(memchr::memchr(b'\n', data).unwrap_or(0));
-    let value = HeaderValue::from_bytes(line).unwrap_or(HeaderValue::from_static(""));
-    let head = head(HEADERS.map(|name| (http::HeaderName::from_static(name), value.clone())).into_iter().collect());
+    let lines = HEADERS.map(|name| [name.as_bytes(), b":", line, b"\n"].concat()).concat();
+    let head = head(ReplyHeaders::parse(lines.as_slice().into()));
     let body = Bytes::copy_from_slice(body.get(1..).unwrap_or_default());
     crate::http::fuzzing::parse(&head, body.clone());
     crate::host::robots::Rules::parse(&body, "dipnet").allow(&head.url);
@@ -47,7 +48,7 @@ pub fn reply(data: &[u8]) {
 /// The text is a job file, and then an expression and a template in one.
 pub fn job(text: &str) {
     let page = Bytes::from_static(br#"{"a": [1, 2.5, "<p>x", null, {"b": true}]}"#);
-    let reply = Reply::new(head(HeaderMap::new()), page, None);
+    let reply = Reply::new(head(ReplyHeaders::default()), page, None);
     let step = |key, value: String| Job::new().step(crate::Step::new("a").url("http://site.test/").set(key, value));
     // A job that reads a list could name any file.
     let file = Job::from_toml(text).ok().filter(|_| !text.contains("input") && !text.contains('\\'));

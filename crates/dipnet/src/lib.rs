@@ -107,6 +107,7 @@ mod http;
 mod job;
 mod net;
 mod output;
+mod reply_headers;
 mod report;
 mod request;
 mod settings;

@@ -1,10 +1,13 @@
 //! A request, and the head of its reply: what jobs, hosts and HTTP pass between them.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method};
-use url::Url;
+use url::{EncodingOverride, ParseError, Position, Url};
+
+use crate::reply_headers::ReplyHeaders;
 
 /// Everything needed to make one attempt.
 #[derive(Clone, Debug)]
@@ -37,21 +40,39 @@ impl Outgoing {
     }
 }
 
+/// Parses a URL whose query is in `encoding`.
+pub(crate) fn parse_url(text: &str, base: Option<&Url>, encoding: EncodingOverride<'_>) -> Result<Url, ParseError> {
+    // URLs come in runs on one host, and most of parsing goes to the host.
+    thread_local!(static LAST: RefCell<Option<Url>> = const { RefCell::new(None) });
+    let options = Url::options().encoding_override(encoding);
+    LAST.with_borrow_mut(|last| {
+        if let Some(last) = last
+            && let Some(path) = text.strip_prefix(&last[..Position::BeforePath])
+            && matches!(path.as_bytes(), [b'/', first, ..] if first.is_ascii_alphanumeric())
+        {
+            return options.base_url(Some(last)).parse(path);
+        }
+        let url = options.base_url(base).parse(text)?;
+        *last = matches!(url.scheme(), "http" | "https").then(|| url.clone());
+        Ok(url)
+    })
+}
+
 /// The status line and headers of the last reply of an attempt.
 #[derive(Clone, Debug)]
 pub(crate) struct Head {
     /// After redirects.
     pub url: Arc<Url>,
     pub status: u16,
-    pub headers: HeaderMap,
+    pub headers: ReplyHeaders,
     /// The reply came from a public address, or was led to by one.
     pub public: bool,
 }
 
 impl Head {
     /// A header's value, if it is there and is text.
-    pub fn header(&self, name: impl http::header::AsHeaderName) -> Option<&str> {
-        std::str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
+    pub fn header(&self, name: impl AsRef<str>) -> Option<&str> {
+        std::str::from_utf8(self.headers.get(name)?).ok()
     }
 }
 

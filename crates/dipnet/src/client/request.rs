@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue, Method};
 use url::{Url, form_urlencoded};
 
 use crate::fault::Fault;
-use crate::request::Outgoing;
+use crate::request::{Outgoing, parse_url};
 use crate::{Error, FaultKind};
 
 /// A request for [`Client::send`](crate::Client::send). A mistake in it is reported when it is sent.
@@ -83,8 +83,7 @@ impl Request {
         let encode = |text: &str| charset.unwrap_or(encoding_rs::UTF_8).encode(text).0.into_owned();
         let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| encode(text).into();
         let encoding = charset.map(|_| encode);
-        let parsed = Url::options().encoding_override(encoding).parse(&self.url);
-        let mut url = parsed.map_err(|cause| invalid(format!("not a URL: {cause}")))?;
+        let mut url = parse_url(&self.url, None, encoding).map_err(|cause| invalid(format!("not a URL: {cause}")))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid("a URL must start with http:// or https://".into()));
         }

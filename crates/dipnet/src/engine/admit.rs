@@ -233,7 +233,7 @@ fn ticket(pass: &Pass, work: &Work, request: &Outgoing, host: HostKey) -> Ticket
         retries: step.retries.unwrap_or_else(|| settings.retries()),
         idempotent,
         rate: step.rate.map(|rate| (pass.step_id(step), rate)),
-        robots: obeys_robots.then(|| request.clone()),
+        robots: obeys_robots.then(|| Box::new(request.clone())),
         cancel: if idempotent { pass.cancel.clone() } else { pass.cancel_all.clone() },
     }
 }

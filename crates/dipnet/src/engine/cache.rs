@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue};
+
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -18,7 +18,7 @@ use crate::{Error, FaultKind};
 #[derive(Serialize, Deserialize)]
 enum Kept {
     /// The body follows.
-    Reply { url: Url, status: u16, headers: Vec<(String, Vec<u8>)>, public: bool, body_hash: u128 },
+    Reply { url: Url, status: u16, headers: Vec<(Vec<u8>, Vec<u8>)>, public: bool, body_hash: u128 },
     /// A page that is not there, such as the one that ends a chain.
     Missing { status: u16, message: String },
 }
@@ -33,18 +33,14 @@ pub(super) fn load(pass: &Pass, work: &Work) -> Option<Result<(Head, Bytes), Fau
     match postcard::take_from_bytes(&bytes).ok()? {
         (Kept::Missing { status, message }, _) => Some(Err(Fault::new(FaultKind::Status, message).status(status))),
         (Kept::Reply { url, status, headers, public, body_hash }, body) => {
-            let header = |(name, value): (String, Vec<u8>)| {
-                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok())
-            };
-            let head =
-                Head { url: url.into(), status, headers: headers.into_iter().filter_map(header).collect(), public };
+            let head = Head { url: url.into(), status, headers: headers.into_iter().collect(), public };
             (hash(body) == body_hash).then(|| Ok((head, bytes.slice_ref(body))))
         }
     }
 }
 
 pub(super) fn store(pass: &Pass, work: &Work, head: &Head, body: &[u8]) -> Result<(), Error> {
-    let headers = head.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
+    let headers = head.headers.iter().map(|(name, value)| (name.to_vec(), value.to_vec())).collect();
     let (url, status, public) = (Url::clone(&head.url), head.status, head.public);
     write(pass, work, &[&encode(&Kept::Reply { url, status, headers, public, body_hash: hash(body) }), body])
 }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE};
 use sha2::{Digest as _, Sha256};
 
 use super::errand::{self, Ending};
@@ -137,8 +138,7 @@ async fn stream(
     }
     if head.status == 206 {
         (head.status, work.trace.status) = (200, Some(200));
-        head.headers.remove(http::header::CONTENT_RANGE);
-        head.headers.insert(http::header::CONTENT_LENGTH, partial.written().into());
+        head.headers.revise(&[CONTENT_RANGE], CONTENT_LENGTH, &partial.written().to_string());
     }
     let durable = !work.is_repeatable(pass);
     let is_large = partial.written() >= ranges::LARGE;

@@ -37,6 +37,7 @@ impl Expander {
         }
         let mut entry = Entry::finishing(pass, &task);
         let stretch = if skip == 0 { FIRST_STRETCH } else { STRETCH };
+        entry.children.reserve((rows.left() as usize).min(stretch) + 1);
         for ((input, fault), number) in rows.by_ref().take(stretch).zip(skip..) {
             let kind = fault.map_or(Kind::Request, |fault| Kind::Broken(fault.kind, fault.message));
             let (position, home) = (task.position.then(number), task.home.clone());

@@ -4,6 +4,7 @@ mod map;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod wanted;
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 use minijinja::Value;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 
+pub(super) use self::reader::parse_within;
+pub(crate) use self::wanted::Wanted;
 use crate::fault::{Fault, FaultKind};
 
 /// The deepest nesting of lists and maps that a reply may have.
@@ -24,7 +27,7 @@ const MAX_WRAPPER: usize = 512;
 
 /// Reads a reply's JSON, passing over whatever [`unwrap`] does.
 pub(crate) fn parse(text: &str) -> Result<Value, Fault> {
-    parse_within(unwrap(text), MAX_DEPTH).map_err(|problem| {
+    parse_part(text, &Wanted::All).map_err(|problem| {
         let message = match text.trim() {
             "" => "expected JSON, but the text is empty".to_owned(),
             text => format!("not valid JSON ({problem}); it begins: {}", opening(text)),
@@ -33,7 +36,10 @@ pub(crate) fn parse(text: &str) -> Result<Value, Fault> {
     })
 }
 
-pub(super) use reader::parse_within;
+/// The same as far as `wanted` goes, with maps that lack their other members.
+pub(crate) fn parse_part(text: &str, wanted: &Wanted) -> Result<Value, String> {
+    parse_within(unwrap(text), MAX_DEPTH, wanted)
+}
 
 /// The first words of a text, on one line and without control codes.
 fn opening(text: &str) -> String {

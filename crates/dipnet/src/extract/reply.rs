@@ -94,7 +94,8 @@ impl Reply {
 
     /// Every header, with its name in lower case. A repeated header comes once for each value.
     pub fn headers(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
-        self.head().headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+        let headers = self.head().headers.iter();
+        headers.map(|(name, value)| (str::from_utf8(name).unwrap_or_default(), String::from_utf8_lossy(value)))
     }
 
     /// The body, after decompression.
@@ -209,7 +210,7 @@ impl Reply {
     /// no extension. It holds no folder, but may hold characters that a file system refuses.
     pub fn filename(&self) -> String {
         let head = self.head();
-        let disposition = head.headers.get(CONTENT_DISPOSITION).map(|value| value.as_bytes());
+        let disposition = head.headers.get(CONTENT_DISPOSITION);
         let name = filename::suggested(disposition, &head.url, head.header(CONTENT_TYPE), self.0.forced);
         match filename::extension(&name).is_none().then(|| self.ext()).flatten() {
             Some(extension) => format!("{}.{extension}", name.trim_end_matches('.')),
@@ -219,9 +220,8 @@ impl Reply {
 
     /// The absolute URL that the `Link` header gives as `rel="next"`.
     pub fn next(&self) -> Option<String> {
-        let values = self.head().headers.get_all(LINK).iter();
-        let target =
-            values.filter_map(|value| std::str::from_utf8(value.as_bytes()).ok()).find_map(header::next_link)?;
+        let values = self.head().headers.get_all(LINK);
+        let target = values.filter_map(|value| str::from_utf8(value).ok()).find_map(header::next_link)?;
         self.head().url.join(target).ok().map(String::from)
     }
 }

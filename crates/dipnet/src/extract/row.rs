@@ -103,7 +103,8 @@ impl Row {
         let fault = |problem: &str| Fault::new(FaultKind::Extract, format!("not a JSON object ({problem})"));
         let text = std::str::from_utf8(bytes).map_err(|_| fault("it is not UTF-8"))?;
         // A row may hold the deepest reply inside lists and maps of its own.
-        let value = json::parse_within(text, 2 * json::MAX_DEPTH).map_err(|problem| fault(&problem))?;
+        let value =
+            json::parse_within(text, 2 * json::MAX_DEPTH, &json::Wanted::All).map_err(|problem| fault(&problem))?;
         let pairs = value.as_object().filter(|_| value.kind() == ValueKind::Map).and_then(|map| map.try_iter_pairs());
         let pairs = pairs.ok_or_else(|| fault("expected `{`"))?;
         Ok(Self::from_distinct(pairs.map(|(name, value)| (name.as_str().unwrap_or_default().into(), value)).collect()))

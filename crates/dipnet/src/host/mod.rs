@@ -56,7 +56,7 @@ pub(crate) struct Ticket {
     /// A step's id, and its own rate on this host.
     pub rate: Option<(u64, Rate)>,
     /// The request, if it must obey robots.txt.
-    pub robots: Option<Outgoing>,
+    pub robots: Option<Box<Outgoing>>,
     /// Once cancelled, the errand is dropped without a call to [`Errand::finish`].
     pub cancel: CancellationToken,
 }

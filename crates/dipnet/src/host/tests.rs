@@ -32,7 +32,7 @@ fn hosts(settings: Settings, slots: usize) -> Hosts {
 
 fn ticket(url: &str, obeys_robots: bool) -> Ticket {
     let url = Url::parse(url).unwrap();
-    let (host, robots) = (HostKey::of(&url), obeys_robots.then(|| Outgoing::get(url)));
+    let (host, robots) = (HostKey::of(&url), obeys_robots.then(|| Box::new(Outgoing::get(url))));
     Ticket { host, priority: 0, retries: 1, idempotent: true, rate: None, robots, cancel: CancellationToken::new() }
 }
 

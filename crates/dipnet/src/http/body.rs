@@ -146,7 +146,7 @@ impl Body {
             Some(Coding::Brotli) => (&[".br"], "brotli"),
             Some(Coding::Deflate) | None => return false,
         };
-        let text = |name| head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase());
+        let text = |name| head.headers.get(name).map(|value| String::from_utf8_lossy(value).to_lowercase());
         let (path, disposition) = (head.url.path().to_lowercase(), text(CONTENT_DISPOSITION).unwrap_or_default());
         let mut names = disposition.split(';').map(|part| part.trim_end_matches(['"', ' '])).chain([path.as_str()]);
         names.any(|name| endings.iter().any(|ending| name.ends_with(ending)))

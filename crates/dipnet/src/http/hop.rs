@@ -75,8 +75,8 @@ impl<'a> Hop<'a> {
             return Err(refuse(format!("more than {MAX_REDIRECTS} redirects, which is probably a loop")));
         }
         // Bytes in a legacy encoding go back to the server as they came.
-        let location = str::from_utf8(location.as_bytes())
-            .map_or_else(|_| percent_encode(location.as_bytes(), CONTROLS).into(), Cow::Borrowed);
+        let location =
+            str::from_utf8(location).map_or_else(|_| percent_encode(location, CONTROLS).into(), Cow::Borrowed);
         let mut next = self.url.join(&location).map_err(|error| refuse(format!("redirected to no URL: {error}")))?;
         if !is_web(&next) {
             return Err(refuse(format!("redirected to a URL that is not http or https but {}", next.scheme())));

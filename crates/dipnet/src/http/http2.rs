@@ -134,7 +134,7 @@ impl Stream {
             false => parts.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()),
         };
         let wire = Wire::new(Source::Two(Box::new(Reading { data, stream: self })), length, true);
-        Ok(Answer { status: parts.status.as_u16(), headers: parts.headers, wire })
+        Ok(Answer { status: parts.status.as_u16(), headers: parts.headers.iter().collect(), wire })
     }
 
     fn poll_expired(&mut self, cx: &mut Context<'_>, clock: &mut Clock) -> Poll<Fault> {

@@ -26,7 +26,7 @@ mod tunnel;
 
 use std::sync::Arc;
 
-use http::{HeaderMap, Method};
+use http::Method;
 use url::Url;
 
 pub(crate) use self::body::Body;
@@ -45,6 +45,7 @@ use self::proxy::Proxies;
 #[cfg(any(feature = "redis", feature = "s3"))]
 pub(crate) use self::tls::choose_crypto;
 use crate::fault::{Fault, FaultKind, Retry};
+use crate::reply_headers::ReplyHeaders;
 use crate::request::{Head, Outgoing};
 use crate::{Error, Settings};
 
@@ -83,7 +84,7 @@ pub(crate) struct Response {
 /// The reply to one hop, whatever its status.
 struct Answer {
     status: u16,
-    headers: HeaderMap,
+    headers: ReplyHeaders,
     wire: Wire,
 }
 

@@ -52,12 +52,12 @@ impl RateLimit {
     /// Reads `X-RateLimit-*` in its several spellings, and the IETF drafts' single `RateLimit` header.
     fn read(head: &Head) -> Self {
         let mut limit = Self::default();
-        for (name, value) in &head.headers {
-            let name = name.as_str().trim_start_matches("x-");
-            let Some(field) = name.strip_prefix("ratelimit").or_else(|| name.strip_prefix("rate-limit")) else {
+        for (name, value) in head.headers.iter() {
+            let name = name.strip_prefix(b"x-").unwrap_or(name);
+            let Some(field) = name.strip_prefix(b"ratelimit").or_else(|| name.strip_prefix(b"rate-limit")) else {
                 continue;
             };
-            let value = value.to_str().unwrap_or("");
+            let [field, value] = [field, value].map(|bytes| str::from_utf8(bytes).unwrap_or(""));
             match field.strip_prefix('-') {
                 Some(field) => limit.set(field, value, head),
                 None => {

@@ -11,12 +11,15 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio::io::BufReader;
 use tokio_rustls::TlsConnector;
 
 use super::dial::{Socket, Target};
 use super::unsent;
 use crate::fault::{Fault, FaultKind};
 use crate::{Error, Settings};
+
+const READ_AHEAD: usize = 32 << 10;
 
 pub(super) struct Tls {
     verifier: Arc<Verifier>,
@@ -44,7 +47,11 @@ impl Tls {
         };
         let connector = self.connectors[usize::from(offer_http2)].get_or_init(|| self.connector(offer_http2));
         let connector = connector.as_ref().map_err(|error| Fault::new(FaultKind::Tls, error.to_string()))?;
-        let stream = connector.connect(name, socket).await.map_err(|error| explain(&error, target))?;
+        // rustls would make a system call for every 4 KiB.
+        let stream = connector
+            .connect(name, BufReader::with_capacity(READ_AHEAD, socket))
+            .await
+            .map_err(|error| explain(&error, target))?;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Box::new(stream), http2))
     }

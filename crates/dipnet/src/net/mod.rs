@@ -94,7 +94,7 @@ impl Net {
             retries: call.retries.unwrap_or_else(|| self.settings.retries()),
             idempotent: call.idempotent.unwrap_or_else(|| call.request.method.is_idempotent()),
             rate: call.rate,
-            robots: (self.settings.robots == Some(Robots::Always)).then(|| call.request.clone()),
+            robots: (self.settings.robots == Some(Robots::Always)).then(|| Box::new(call.request.clone())),
             cancel: cancel.clone(),
         };
         self.hosts.submit(ticket, Box::new(Caller { net: self.clone(), call, reply: None, done }));

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use http::HeaderMap;
+use indexmap::IndexSet;
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object};
 
 use super::node::ReplyPart;
-use super::{Expr, Problem};
+use super::{Excerpt, Expr, Problem};
 use crate::extract::reply::Reply;
 use crate::extract::row::Row;
 use crate::extract::step::Input;
@@ -36,6 +36,7 @@ pub(crate) struct Context<'a> {
     /// The expressions behind `own`, to trace a missing field to its cause.
     pub definitions: &'a [(Arc<str>, Expr)],
     pub reply: Option<&'a Reply>,
+    pub excerpt: Option<&'a Excerpt<'a>>,
     pub it: Option<&'a Value>,
     pub index: u64,
 }
@@ -55,7 +56,16 @@ fn is_marked(row: &Row, name: &str) -> bool {
 
 impl<'a> Context<'a> {
     pub fn new(globals: &'a Globals, input: &'a Input) -> Self {
-        Self { globals, input, own: &[], definitions: &[], reply: None, it: None, index: input.index.max(1) }
+        Self {
+            globals,
+            input,
+            own: &[],
+            definitions: &[],
+            reply: None,
+            excerpt: None,
+            it: None,
+            index: input.index.max(1),
+        }
     }
 
     fn own_field(&self, name: &str) -> Option<Value> {
@@ -99,7 +109,7 @@ impl<'a> Context<'a> {
         Ok(match part {
             ReplyPart::Url => reply.url_without_login().into(),
             ReplyPart::Status => reply.status().into(),
-            ReplyPart::Headers => Value::from_object(Headers(reply.head().headers.clone())),
+            ReplyPart::Headers => Value::from_object(Headers(reply.clone())),
             ReplyPart::Text => reply.text().into(),
             ReplyPart::Filename => reply.filename().into(),
             ReplyPart::Ext => reply.ext().map(Value::from).unwrap_or_default(),
@@ -120,18 +130,18 @@ impl<'a> Context<'a> {
 
 /// A map in which `Content-Type`, `content-type` and `content_type` are the same key.
 #[derive(Debug)]
-struct Headers(HeaderMap);
+struct Headers(Reply);
 
 impl Object for Headers {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let name = key.as_str()?;
-        let name = if self.0.contains_key(name) { name.to_owned() } else { name.replace('_', "-") };
-        let values: Vec<_> =
-            self.0.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        let (name, headers) = (key.as_str()?, &self.0.head().headers);
+        let name = if headers.get(name).is_some() { name.to_owned() } else { name.replace('_', "-") };
+        let values: Vec<_> = headers.get_all(name).map(String::from_utf8_lossy).collect();
         (!values.is_empty()).then(|| values.join(", ").into())
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.0.keys().map(|name| name.as_str().into()).collect())
+        let names: IndexSet<&str> = self.0.headers().map(|(name, _)| name).collect();
+        Enumerator::Values(names.into_iter().map(Value::from).collect())
     }
 }

@@ -89,6 +89,10 @@ impl<'a> Eval<'a> {
         found
     }
 
+    fn excerpted(&self, node: &Node) -> Option<Value> {
+        self.context.excerpt?.value(node, self.context.reply?)
+    }
+
     pub fn value(&mut self, node: &Node) -> Result<Value, Problem> {
         Ok(match node {
             Node::Const(value) => value.clone(),
@@ -103,6 +107,13 @@ impl<'a> Eval<'a> {
             Node::It => self.context.it.cloned().unwrap_or_default(),
             Node::Index => self.context.index.into(),
             Node::Reply(part) => self.context.reply_part(*part)?,
+            // Saying why a value is missing takes all that is around it.
+            Node::Attr(..)
+                if self.cause.is_none()
+                    && let Some(found) = self.excerpted(node) =>
+            {
+                found
+            }
             Node::Attr(subject, name) => {
                 let from = self.value(subject)?;
                 let found = value::attribute(&from, name);

@@ -5,6 +5,7 @@
 
 mod context;
 mod eval;
+mod excerpt;
 mod filters;
 mod lower;
 mod names;
@@ -18,6 +19,7 @@ use minijinja::Value;
 
 pub(crate) use self::context::{Context, Field, Globals, set_field};
 use self::eval::Eval;
+pub(crate) use self::excerpt::Excerpt;
 pub(crate) use self::names::{Known, RESERVED, Uses};
 use self::node::Node;
 pub(crate) use self::template::{Shape, Sink, Template};

@@ -86,6 +86,19 @@ pub(super) const REPLY_PARTS: [(&str, ReplyPart); 8] = [
 ];
 
 impl Node {
+    pub fn operands(&self) -> Vec<&Node> {
+        match self {
+            Self::Attr(only, _) | Self::Not(only) => vec![only],
+            Self::Item(pair) | Self::Concat(pair) | Self::And(pair) | Self::Or(pair) => pair.iter().collect(),
+            Self::Operator(_, items) | Self::List(items) => items.iter().collect(),
+            Self::Compare(first, rest) => rest.iter().map(|(_, node)| node).chain([&**first]).collect(),
+            Self::If(test, then, otherwise) => [&**test, then].into_iter().chain(otherwise.as_deref()).collect(),
+            Self::Call(call) => call.args.iter().chain(call.named.iter().map(|(_, node)| node)).collect(),
+            Self::Map(pairs) => pairs.iter().flat_map(|(key, value)| [key, value]).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Whether the value is sure to be a selection, given whether `it` is one.
     pub fn selects(&self, it: bool) -> bool {
         match self {

@@ -219,7 +219,7 @@ fn write(pieces: &[Piece], eval: &mut Eval, sink: Sink, out: &mut String) -> Res
 fn write_value(node: &Node, eval: &mut Eval, sink: Sink, out: &mut String) -> Result<(), Problem> {
     let found = eval.printed(node)?;
     let mut digits = itoa::Buffer::new();
-    let text = match found.as_i64().filter(|_| found.is_integer()) {
+    let text = match found.is_integer().then(|| found.as_i64()).flatten() {
         Some(integer) => digits.format(integer).into(),
         None => value::text(&found)?.ok_or_else(|| Problem::Invalid(eval.why_missing(node)))?,
     };

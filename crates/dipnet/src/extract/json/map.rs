@@ -23,7 +23,7 @@ pub(super) enum Map {
 
 impl Map {
     pub fn new() -> Self {
-        Self::Few { members: Vec::with_capacity(8), seen: 0 }
+        Self::Few { members: Vec::new(), seen: 0 }
     }
 
     pub fn insert(&mut self, key: &str, value: Value) {
@@ -39,6 +39,7 @@ impl Map {
                     return;
                 }
                 *seen |= shape;
+                members.reserve(if members.is_empty() { 8 } else { 1 });
                 members.push((key.into(), value));
                 if members.len() > FEW {
                     *self = Self::Many(Box::new(members.drain(..).collect()));

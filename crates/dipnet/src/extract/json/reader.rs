@@ -7,13 +7,13 @@ use std::borrow::Cow;
 
 use minijinja::Value;
 
-use super::Digits;
 use super::map::Map;
+use super::{Digits, Wanted};
 
 /// Reads one JSON value that fills the text. The error says what is wrong, and where.
-pub(in crate::extract) fn parse_within(text: &str, max_depth: usize) -> Result<Value, String> {
+pub(in crate::extract) fn parse_within(text: &str, max_depth: usize, wanted: &Wanted) -> Result<Value, String> {
     let mut reader = Reader { text, at: 0 };
-    let problem = match reader.value(max_depth) {
+    let problem = match reader.value(max_depth, wanted) {
         Ok(value) if reader.peek().is_none() => return Ok(value),
         Ok(_) => Problem::Expected("nothing more"),
         Err(problem) => problem,
@@ -64,12 +64,14 @@ impl<'a> Reader<'a> {
         if self.take(byte) { Ok(()) } else { Err(Problem::Expected(what)) }
     }
 
-    fn value(&mut self, depth_left: usize) -> Result<Value, Problem> {
+    /// Of what is not wanted, only the cheap values are made.
+    fn value(&mut self, depth_left: usize, wanted: &Wanted) -> Result<Value, Problem> {
         match self.peek() {
+            Some(b'"') if wanted.is_nothing() => self.string().map(|_| Value::UNDEFINED),
             Some(b'"') => self.string().map(Value::from),
             Some(b'{' | b'[') if depth_left == 0 => Err(Problem::TooDeep),
-            Some(b'{') => self.map(depth_left - 1),
-            Some(b'[') => self.list(depth_left - 1),
+            Some(b'{') => self.map(depth_left - 1, wanted),
+            Some(b'[') => self.list(depth_left - 1, if wanted.is_nothing() { wanted } else { &Wanted::All }),
             Some(b't') => self.word("true", true),
             Some(b'f') => self.word("false", false),
             Some(b'n') => self.word("null", ()),
@@ -88,34 +90,41 @@ impl<'a> Reader<'a> {
         Ok(value.into())
     }
 
-    fn map(&mut self, depth_left: usize) -> Result<Value, Problem> {
+    fn map(&mut self, depth_left: usize, wanted: &Wanted) -> Result<Value, Problem> {
         self.at += 1;
         let mut map = Map::new();
         let mut more = !self.take(b'}');
         while more {
             let key = self.string()?;
             self.expect(b':', "`:`")?;
-            map.insert(&key, self.value(depth_left)?);
+            let of_member = wanted.member(&key);
+            let value = self.value(depth_left, of_member)?;
+            if !of_member.is_nothing() {
+                map.insert(&key, value);
+            }
             more = !self.take(b'}');
             if more {
                 self.expect(b',', "`,` or `}`")?;
             }
         }
-        Ok(Value::from_object(map))
+        Ok(if wanted.is_nothing() { Value::UNDEFINED } else { Value::from_object(map) })
     }
 
-    fn list(&mut self, depth_left: usize) -> Result<Value, Problem> {
+    fn list(&mut self, depth_left: usize, wanted: &Wanted) -> Result<Value, Problem> {
         self.at += 1;
         let mut items = Vec::new();
         let mut more = !self.take(b']');
         while more {
-            items.push(self.value(depth_left)?);
+            let item = self.value(depth_left, wanted)?;
+            if !wanted.is_nothing() {
+                items.push(item);
+            }
             more = !self.take(b']');
             if more {
                 self.expect(b',', "`,` or `]`")?;
             }
         }
-        Ok(Value::from_object(items))
+        Ok(if wanted.is_nothing() { Value::UNDEFINED } else { Value::from_object(items) })
     }
 
     fn number(&mut self) -> Result<Value, Problem> {
@@ -152,7 +161,7 @@ impl<'a> Reader<'a> {
     fn plain_run(&mut self) -> Result<&'a str, Problem> {
         let (start, rest) = (self.at, self.rest());
         // Most keys end before a vector search would have started.
-        let near = rest.iter().take(12).position(|&byte| byte == b'"' || byte == b'\\');
+        let near = rest.first_chunk().and_then(|&start| quote_or_backslash(start));
         let Some(length) = near.or_else(|| memchr::memchr2(b'"', b'\\', rest)) else {
             self.at = self.text.len();
             return Err(Problem::Expected("`\"`"));
@@ -191,6 +200,16 @@ impl<'a> Reader<'a> {
         self.at += 2;
         Ok(letter)
     }
+}
+
+/// Looks at all the bytes at once. A borrow can only mark a byte that lies after a true match.
+fn quote_or_backslash(bytes: [u8; 16]) -> Option<usize> {
+    const ONES: u128 = u128::MAX / 255;
+    let marks = [b'"', b'\\'].map(|sought| {
+        let zeroed = u128::from_le_bytes(bytes) ^ (ONES * u128::from(sought));
+        zeroed.wrapping_sub(ONES) & !zeroed & (ONES << 7)
+    });
+    Some((marks[0] | marks[1]).trailing_zeros() as usize / 8).filter(|&at| at < bytes.len())
 }
 
 /// The value of the `\uXXXX` that the bytes begin with.

@@ -1,13 +1,10 @@
-use http::{HeaderName, HeaderValue};
-
 use super::*;
 
 const JPEG: &[u8] = b"\xff\xd8\xff\xe0\0\x10JFIF";
 
 fn reply(path: &str, headers: &[(&'static str, &[u8])], body: &[u8]) -> Reply {
-    let header = |&(name, value): &(_, &[u8])| (HeaderName::from_static(name), HeaderValue::from_bytes(value).unwrap());
     let url = Arc::new(format!("http://user:secret@127.0.0.1{path}").parse().unwrap());
-    let head = Head { url, status: 200, headers: headers.iter().map(header).collect(), public: false };
+    let head = Head { url, status: 200, headers: headers.iter().copied().collect(), public: false };
     Reply::new(head, Bytes::copy_from_slice(body), None)
 }
 

@@ -13,7 +13,7 @@ use url::{Url, form_urlencoded};
 
 use crate::extract::expr::{Context, Shape, Sink, Template, value};
 use crate::fault::{Fault, FaultKind};
-use crate::request::Outgoing;
+use crate::request::{Outgoing, parse_url};
 
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
@@ -112,7 +112,7 @@ impl RequestForm {
         }
         let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| self.charset.unwrap_or(UTF_8).encode(text).0;
         let encoding = self.charset.map(|_| encode);
-        let mut url = match Url::options().base_url(base).encoding_override(encoding).parse(text.trim()) {
+        let mut url = match parse_url(text.trim(), base, encoding) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => url,
             Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
                 return Err(invalid(&"not a URL: it must start with http:// or https://"));

@@ -1,6 +1,6 @@
 //! From a reply to rows, with the files and join parts that they ask for.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use minijinja::Value;
 use url::Url;
@@ -8,7 +8,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::paging::{self, Next};
 use super::{Extracted, Made, Part, Save};
-use crate::extract::expr::{Context, Expr, Field, Sink, Template, set_field, value};
+use crate::extract::expr::{Context, Excerpt, Expr, Field, Sink, Template, set_field, value};
+use crate::extract::json::Wanted;
 use crate::fault::{Fault, FaultKind, Retry};
 use crate::output::name;
 use crate::request::Outgoing;
@@ -40,6 +41,7 @@ pub(crate) struct RowForm {
     pub page: Option<PageForm>,
     /// `Made::own` is wanted.
     pub keeps_own: bool,
+    pub wanted_json: OnceLock<Wanted>,
 }
 
 pub(crate) struct SaveForm {
@@ -61,7 +63,8 @@ pub(crate) struct PageForm {
 
 impl RowForm {
     pub fn extract(&self, context: Context, request: Option<&Outgoing>) -> Result<Extracted, Fault> {
-        let context = Context { definitions: &self.fields, ..context };
+        let excerpt = Excerpt::new(self.wanted_json.get_or_init(|| self.json_read()));
+        let context = Context { definitions: &self.fields, excerpt: Some(&excerpt), ..context };
         if let Some(ok) = &self.ok {
             self.check(ok, &context)?;
         }
@@ -102,6 +105,25 @@ impl RowForm {
             extracted.links = self.links(&context, reply)?;
         }
         Ok(extracted)
+    }
+
+    fn json_read(&self) -> Wanted {
+        let saves = self.saves.iter().flat_map(|save| [Some(&save.path), save.text.as_ref()]);
+        let joins = self.joins.iter().flat_map(|join| [Some(&join.path), join.text.as_ref(), join.heading.as_ref()]);
+        if saves.chain(joins).flatten().any(|template| template.uses.body) {
+            return Wanted::All;
+        }
+        let (next, counters) = match &self.next {
+            Some(Next::Url(url)) => (Some(url), &[][..]),
+            Some(Next::Values(values)) => (None, &values[..]),
+            None => (None, &[][..]),
+        };
+        let single = [&self.ok, &self.each, &self.filter, &self.spread, &self.follow].into_iter().flatten().chain(next);
+        let mut wanted = Wanted::Nothing;
+        single
+            .chain(self.fields.iter().chain(counters).map(|(_, expr)| expr))
+            .for_each(|expr| expr.note_json(&mut wanted));
+        wanted
     }
 
     /// A reply that `ok` cannot even read, such as a page where JSON should be, is an error page too.

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use http::{HeaderMap, HeaderValue, Method, header};
+use http::{HeaderMap, Method, header};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -131,12 +131,9 @@ impl<'a> Loads<'a> {
     fn open(&self, paused: &Value) {
         let mut head = self.visit.head.clone();
         head.status = 200;
-        head.headers.remove(header::CONTENT_DISPOSITION);
-        // The jar has these, and has passed them on.
-        head.headers.remove(header::SET_COOKIE);
-        if let Ok(value) = HeaderValue::try_from(format!("text/html; charset={}", self.visit.encoding.name())) {
-            head.headers.insert(header::CONTENT_TYPE, value);
-        }
+        let content_type = format!("text/html; charset={}", self.visit.encoding.name());
+        // The jar has the cookies, and has passed them on.
+        head.headers.revise(&[header::CONTENT_DISPOSITION, header::SET_COOKIE], header::CONTENT_TYPE, &content_type);
         self.fulfil(paused, &head, &self.visit.html);
     }
 
@@ -227,9 +224,9 @@ impl<'a> Loads<'a> {
 
     fn fulfil(&self, paused: &Value, head: &Head, body: &[u8]) {
         let framing = [header::CONTENT_ENCODING, header::CONTENT_LENGTH, header::TRANSFER_ENCODING];
-        let lines = head.headers.iter().filter(|(name, _)| !framing.contains(name));
-        let lines: Vec<_> =
-            lines.map(|(name, value)| [name.as_ref(), b": ".as_slice(), value.as_bytes()].concat()).collect();
+        let lines =
+            head.headers.iter().filter(|(name, _)| framing.iter().all(|other| other.as_str().as_bytes() != *name));
+        let lines: Vec<_> = lines.map(|(name, value)| [name, b": ", value].concat()).collect();
         let answer = json!({
             "requestId": paused["requestId"],
             "responseCode": head.status,

@@ -18,7 +18,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use encoding_rs::Encoding;
 use futures_util::future::BoxFuture;
-use http::{HeaderValue, header};
+use http::header;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -110,16 +110,14 @@ impl Transport {
         running.keep(tab, events).await;
 
         // These describe the bytes that were sent, and would invite ranges of them.
-        for name in [
+        let stale = [
             header::CONTENT_LENGTH,
             header::CONTENT_ENCODING,
             header::ACCEPT_RANGES,
             header::ETAG,
             header::LAST_MODIFIED,
-        ] {
-            head.headers.remove(name);
-        }
-        head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
+        ];
+        head.headers.revise(&stale, header::CONTENT_TYPE, "text/html; charset=utf-8");
         Ok(self.in_memory(head, html.into()))
     }
 

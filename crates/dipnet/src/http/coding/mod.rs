@@ -6,13 +6,14 @@ mod tests;
 
 use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, StandardAlloc};
 use bytes::{Buf, Bytes};
-use http::HeaderMap;
+
 use http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 use zstd::stream::raw::{DParameter, Operation};
 
 use self::inflate::{Inflate, Wrapper};
 use super::body::{cut, too_large};
 use crate::fault::{Fault, FaultKind, Retry};
+use crate::reply_headers::ReplyHeaders;
 
 /// The most that one step of decoding gives.
 const PIECE: usize = 64 << 10;
@@ -61,9 +62,8 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub fn for_headers(headers: &HeaderMap) -> Option<Box<Self>> {
-        let values = headers.get_all(CONTENT_ENCODING).into_iter().chain(headers.get_all(TRANSFER_ENCODING));
-        let codings = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b',')).filter_map(Coding::named);
+    pub fn for_headers(headers: &ReplyHeaders) -> Option<Box<Self>> {
+        let codings = headers.list(CONTENT_ENCODING).chain(headers.list(TRANSFER_ENCODING)).filter_map(Coding::named);
         let mut layers: Vec<_> = codings.take(MAX_LAYERS + 1).map(Layer::new).collect();
         layers.reverse();
         (!layers.is_empty()).then(|| Box::new(Self { layers, framed: false }))

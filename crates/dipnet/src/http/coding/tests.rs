@@ -43,7 +43,7 @@ fn less(bytes: &[u8], count: usize) -> Vec<u8> {
 }
 
 fn decode(label: &str, body: &[u8], step: usize, framed: bool) -> Result<Vec<u8>, FaultKind> {
-    let headers = HeaderMap::from_iter([(CONTENT_ENCODING, label.parse().unwrap())]);
+    let headers = ReplyHeaders::from_iter([(CONTENT_ENCODING, label)]);
     let Some(mut decoder) = Decoder::for_headers(&headers) else { return Ok(body.to_vec()) };
     let (mut whole, mut input) = (Vec::new(), body.chunks(step));
     loop {

@@ -17,6 +17,7 @@ use url::Url;
 
 pub(super) use self::cookie::Cookie;
 use crate::Error;
+use crate::reply_headers::ReplyHeaders;
 
 /// As in Chromium. Past either limit the cookie that was set longest ago goes.
 const MAX_IN_DOMAIN: usize = 180;
@@ -97,9 +98,9 @@ impl Jar {
     }
 
     /// Keeps the cookies that a reply from `url` sets.
-    pub(super) fn store(&self, url: &Url, headers: &HeaderMap) {
+    pub(super) fn store(&self, url: &Url, headers: &ReplyHeaders) {
         for header in headers.get_all(SET_COOKIE) {
-            if let Some(cookie) = Cookie::from_header(header.as_bytes(), url, now()) {
+            if let Some(cookie) = Cookie::from_header(header, url, now()) {
                 self.put(cookie, true);
             }
         }

@@ -1,8 +1,7 @@
 use super::*;
 
 fn set(jar: &Jar, url: &str, header: impl AsRef<[u8]>) {
-    let value = HeaderValue::from_bytes(header.as_ref()).unwrap();
-    jar.store(&url.parse().unwrap(), &HeaderMap::from_iter([(SET_COOKIE, value)]));
+    jar.store(&url.parse().unwrap(), &ReplyHeaders::from_iter([(SET_COOKIE, header)]));
 }
 
 fn merged(jar: &Jar, url: &str, given: &[&'static str], header_wins: bool) -> String {

@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 
-use super::head::{MAX_HEAD, MAX_HEADERS, ReplyHead, listed};
+use super::head::{MAX_HEAD, MAX_HEADERS, ReplyHead};
 
 /// What is expected next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,10 +27,10 @@ impl Framing {
         if answers_head_request || matches!(head.status, 101 | 204 | 304) {
             return Ok(Self::ENDED);
         }
-        if listed(&head.headers, TRANSFER_ENCODING).any(|coding| coding.eq_ignore_ascii_case(b"chunked")) {
+        if head.headers.list(TRANSFER_ENCODING).any(|coding| coding.eq_ignore_ascii_case(b"chunked")) {
             return Ok(Self::ChunkSize);
         }
-        let mut lengths = listed(&head.headers, CONTENT_LENGTH).filter_map(|length| number(length, 10));
+        let mut lengths = head.headers.list(CONTENT_LENGTH).filter_map(|length| number(length, 10));
         match lengths.next() {
             Some(first) if lengths.all(|other| other == first) => Ok(Self::Length(first)),
             Some(_) => Err("it has two lengths that disagree"),

@@ -1,7 +1,9 @@
 //! The heads of HTTP/1 messages: a request's is written, and a reply's is read as leniently as browsers read it.
 
-use bytes::{Buf, Bytes, BytesMut};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use bytes::{Buf, BytesMut};
+use http::HeaderMap;
+
+use crate::reply_headers::ReplyHeaders;
 
 /// As in Chromium.
 pub(super) const MAX_HEAD: usize = 256 << 10;
@@ -32,7 +34,7 @@ pub(in crate::http) fn write_request(out: &mut Vec<u8>, method: &str, target: &[
 
 pub(in crate::http) struct ReplyHead {
     pub status: u16,
-    pub headers: HeaderMap,
+    pub headers: ReplyHeaders,
     /// HTTP/1.0 or older, which closes the connection unless it says otherwise.
     pub is_old: bool,
 }
@@ -59,9 +61,7 @@ impl HeadReader {
             if !start.windows(4).any(|word| word.eq_ignore_ascii_case(b"http")) {
                 return Err(Flaw::NotHttp);
             }
-            let mut lines = 0;
             let end = memchr::memchr_iter(b'\n', &received[self.searched..]).find_map(|at| {
-                lines += 1;
                 let after = self.searched + at + 1;
                 match received[after..] {
                     [b'\n', ..] => Some(after + 1),
@@ -77,7 +77,7 @@ impl HeadReader {
                 return Ok(None);
             };
             self.searched = 0;
-            let head = parse(&received.split_to(end).freeze(), lines.min(MAX_HEADERS))?;
+            let head = parse(received.split_to(end))?;
             if head.status >= 200 || head.status == 101 {
                 return Ok(Some(head));
             }
@@ -85,11 +85,9 @@ impl HeadReader {
     }
 }
 
-/// A line that is no header is passed over, as is a header with a control code in it.
-fn parse(head: &Bytes, expected_headers: usize) -> Result<ReplyHead, Flaw> {
-    let mut start = 0;
-    let mut lines = memchr::memchr_iter(b'\n', head).map(|end| &head[std::mem::replace(&mut start, end + 1)..end]);
-    let mut words = lines.next().unwrap_or_default().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+fn parse(mut head: BytesMut) -> Result<ReplyHead, Flaw> {
+    let first_line = memchr::memchr(b'\n', &head).unwrap_or(0);
+    let mut words = head[..first_line].split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     let is_old = !words.next().is_some_and(|version| version.ends_with(b"/1.1"));
     let status = match words.next() {
         Some(&[a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', ref rest @ ..])
@@ -99,31 +97,7 @@ fn parse(head: &Bytes, expected_headers: usize) -> Result<ReplyHead, Flaw> {
         }
         _ => return Err(Flaw::NotHttp),
     };
-    let mut headers = HeaderMap::with_capacity(expected_headers);
-    let mut lines = lines.peekable();
-    while let Some(line) = lines.next() {
-        let Some(colon) = line.iter().position(|&byte| byte == b':') else { continue };
-        let mut value = head.slice_ref(line[colon + 1..].trim_ascii());
-        let mut folded = Vec::new();
-        while let Some(more) = lines.next_if(|line| matches!(line, [b' ' | b'\t', ..])) {
-            folded.push(b' ');
-            folded.extend_from_slice(more.trim_ascii());
-        }
-        if !folded.is_empty() {
-            value = Bytes::copy_from_slice([&value[..], &folded].concat().trim_ascii());
-        }
-        if let Ok(name) = HeaderName::from_bytes(line[..colon].trim_ascii())
-            && let Ok(value) = HeaderValue::from_maybe_shared(value)
-            && (headers.len() == MAX_HEADERS || headers.try_append(name, value).is_err())
-        {
-            return Err(Flaw::TooLarge);
-        }
-    }
-    Ok(ReplyHead { status, headers, is_old })
-}
-
-/// The comma-separated values of every header of one name.
-pub(super) fn listed(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
-    let values = headers.get_all(name).into_iter();
-    values.flat_map(|value| value.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+    head.advance(first_line + 1);
+    let headers = ReplyHeaders::parse(head);
+    if headers.len() > MAX_HEADERS { Err(Flaw::TooLarge) } else { Ok(ReplyHead { status, headers, is_old }) }
 }

@@ -22,7 +22,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::sync::OwnedSemaphorePermit;
 
 use self::framing::Framing;
-use self::head::{Flaw, HeadReader, MAX_HEAD, MAX_HEADERS, ReplyHead, listed};
+use self::head::{Flaw, HeadReader, MAX_HEAD, MAX_HEADERS, ReplyHead};
 use super::body::{Source, Wire, cut};
 use super::clock::{Alarm, Clock};
 use super::dial::{Dialed, Socket};
@@ -116,7 +116,8 @@ impl Connection {
             head.extend_from_slice(&std::mem::take(&mut body));
         }
         self.unsent = Some(Bytes::from(head).chain(body));
-        self.persists = !says(&headers, b"close");
+        self.persists =
+            headers.get(header::CONNECTION).is_none_or(|option| !option.as_bytes().eq_ignore_ascii_case(b"close"));
     }
 
     fn unreadable(&self, flaw: Flaw) -> Fault {
@@ -190,12 +191,9 @@ impl Connection {
     }
 }
 
-fn says(headers: &HeaderMap, option: &[u8]) -> bool {
-    listed(headers, header::CONNECTION).any(|word| word.eq_ignore_ascii_case(option))
-}
-
 fn offers_to_persist(head: &ReplyHead) -> bool {
-    !says(&head.headers, b"close") && (!head.is_old || says(&head.headers, b"keep-alive"))
+    let says = |option: &[u8]| head.headers.list(header::CONNECTION).any(|word| word.eq_ignore_ascii_case(option));
+    !says(b"close") && (!head.is_old || says(b"keep-alive"))
 }
 
 fn no_reply(message: String, retry: Retry) -> Fault {

@@ -24,8 +24,9 @@ fn read(raw: &str, step: usize) -> Result<String, String> {
             _ => return Err("cut".into()),
         }
     }
-    let shown = head.headers.iter().filter(|(name, _)| name.as_str().len() == 1);
-    let shown: String = shown.map(|(name, value)| format!("{name}={} ", value.to_str().unwrap())).collect();
+    let shown = head.headers.iter().filter(|(name, _)| name.len() == 1);
+    let shown: String =
+        shown.map(|(name, value)| format!("{}={} ", name.escape_ascii(), value.escape_ascii())).collect();
     Ok(format!("{} {shown}{}", head.status, String::from_utf8(body).unwrap()))
 }
 
@@ -35,7 +36,10 @@ fn a_reply_reads_the_same_however_it_is_split() {
     let chunked = |body: &str| format!("{CHUNKED}{body}");
     let cases = [
         ("\r\nHTTP/1.1 100 Go on\r\n\r\nHTTP/1.1 404\nA:1\nA: 2 \n\nbody".into(), Ok("404 a=1 a=2 body")),
-        ("HTTP/1.1 200 OK\r\nA: 1\r\n\t2\r\nB:\r\n 3\r\nC: \x01\r\nD:\r\n\r\n".into(), Ok("200 a=1 2 b=3 d= ")),
+        (
+            "HTTP/1.1 200 OK\r\nA: 1\r\n\t2\r\nB:\r\n 3\r\nC: 4\x005\r\nD:\r\n\r\n".into(),
+            Ok("200 a=1   2 b=3 c=4 5 d= "),
+        ),
         ("HTTP/1.1 200 OK\r\nContent-Length: 2, 2\r\n\r\nabc".into(), Ok("200 ab")),
         ("HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\nContent-Length: 2\r\n\r\nabc".into(), Ok("200 ab")),
         ("HTTP/1.1 204 None\r\nContent-Length: 2\r\n\r\n".into(), Ok("204 ")),
