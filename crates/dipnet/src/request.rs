@@ -84,3 +84,21 @@ pub(crate) struct Render {
     /// The most times to scroll to the bottom for more.
     pub scroll: u32,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_does_not_depend_on_the_one_before() {
+        let origins = ["http://a.test", "http://a.test:81", "http://u:p@a.test", "https://a.test", "ftp://a.test"];
+        let rests =
+            ["", "/", "/b/c?d#e", "/b/../../c", "//b.test/c", "/\\b.test", "/\t/b.test", "1/b", "@b.test/c", "/西"];
+        let texts: Vec<_> = origins.iter().flat_map(|origin| rests.map(|rest| format!("{origin}{rest}"))).collect();
+        let base = Url::parse("http://base.test/x/y").unwrap();
+        for (before, text) in texts.iter().flat_map(|before| texts.iter().map(move |text| (before, text))) {
+            parse_url(before, None, None).unwrap();
+            assert_eq!(parse_url(text, Some(&base), None), base.join(text), "after {before}");
+        }
+    }
+}

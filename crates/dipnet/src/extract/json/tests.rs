@@ -49,6 +49,25 @@ fn values_are_kept_as_real_apis_send_them() {
 }
 
 #[test]
+fn a_part_holds_only_what_is_wanted() {
+    let mut wanted = Wanted::Nothing;
+    *wanted.want_member("a").want_member("b") = Wanted::All;
+    *wanted.want_member("list").want_member("b") = Wanted::All;
+    let text = r#"cb({"x":[{"b":"\n"}],"a":{"b":1},"list":[{"c":2}],"\u0061":{"c":"a long text, with a \" in it","b":{"d":[3]}}})"#;
+    let mut out = Vec::new();
+    write(&parse_part(text, &wanted).unwrap(), &mut out);
+    assert_eq!(String::from_utf8(out).unwrap(), r#"{"a":{"b":{"d":[3]}},"list":[{"c":2}]}"#);
+}
+
+#[test]
+fn a_quote_is_found_wherever_it_is() {
+    for length in 0..40 {
+        let text = format!(r##"["{0}","{0}\"#]{0}","é padding, more padding"]"##, "!".repeat(length));
+        assert_eq!(again(&text).as_ref(), Ok(&text));
+    }
+}
+
+#[test]
 fn errors_show_how_the_reply_began() {
     let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
     assert!(again(&nested(MAX_DEPTH)).is_ok());
@@ -86,7 +105,8 @@ proptest! {
         text in r#"(\[|\]|\{"a":|\}|,|,"b":| |-|0|12|\.5|e1|true|null|"|"é"|"\\n\\u00e9"|\\|\\ud83d|=|\(){0,7}"#
     ) {
         let ours = again(&text).map(|json| serde_json::from_str::<serde_json::Value>(&json).ok());
-        if let Ok(theirs) = serde_json::from_str::<serde_json::Value>(&text) && !text.contains("-0") {
+        prop_assert_eq!(parse_part(&text, &Wanted::Nothing).is_ok(), ours.is_ok());
+if let Ok(theirs) = serde_json::from_str::<serde_json::Value>(&text) && !text.contains("-0") {
             prop_assert_eq!(ours, Ok(Some(theirs)));
         }
     }
