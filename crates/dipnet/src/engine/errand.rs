@@ -95,7 +95,7 @@ pub(super) fn conclude(pass: &Pass, mut work: Box<Work>, result: Result<Ending, 
             *refused = (refused.0 + 1, fault.message.clone());
             (Some(fault.kind), fault.message)
         }
-        Err(fault) if pass.step(&work.task).ends_chain(&fault) => {
+        Err(fault) if pass.step(&work.task).ends_chain(&work.task.input, &fault) => {
             cache::store_end(pass, &work, &fault).unwrap_or_else(|error| pass.halt(error));
             work.trace.status = fault.status;
             (None, "past the last page".to_owned())

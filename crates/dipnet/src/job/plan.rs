@@ -222,9 +222,9 @@ impl CompiledStep {
         }
     }
 
-    /// Whether a fault is only the 404 that follows a counter's last page.
-    pub fn ends_chain(&self, fault: &Fault) -> bool {
-        self.form.counts && fault.status == Some(404)
+    /// Whether a fault is only the 404 that follows a counter's last page. On a first page it is a wrong URL.
+    pub fn ends_chain(&self, input: &Input, fault: &Fault) -> bool {
+        self.form.counts && input.paging.is_some() && fault.status == Some(404)
     }
 
     pub fn extract(&self, input: &Input, exchange: Option<(&Outgoing, &Reply)>) -> Result<Extracted, Fault> {

@@ -142,7 +142,7 @@ impl Trier<'_> {
                 Some(fault) => Err(fault),
                 None => self.request(step, &input, &mut tried, &mut gained).await,
             };
-            let fault = result.err().filter(|fault| !step.ends_chain(fault));
+            let fault = result.err().filter(|fault| !step.ends_chain(&input, fault));
             tried.failure = fault.map(|fault| (fault.kind, self.masked(&fault.message)));
             let shown: usize = trial.requests.iter().map(|request| request.rows.len()).sum();
             tried.rows.truncate(ROWS_SHOWN.saturating_sub(shown).max(step.requests.into()));

@@ -61,6 +61,15 @@ async fn every_kind_of_chain_gives_each_row_once_and_ends() {
 }
 
 #[tokio::test]
+async fn a_counters_first_page_must_exist() {
+    let text = "[step.a]\nfor.page = [3, 4]\nurl = '{{ site }}/gone?page={{ page }}'\nnext.page = 'page + 1'\n\
+                join = { path = 'book.txt', text = '{{ json.asked }}' }";
+    let (summary, files) = run(&job(&Scripted::start(pages), text)).await;
+    assert_eq!((summary.ok, summary.skipped, summary.failed), (1, 1, 1));
+    assert!(files.keys().eq(["book.txt.part"]), "{files:?}");
+}
+
+#[tokio::test]
 async fn each_row_has_its_own_chain_and_index() {
     let text = r#"[step.a]
 for.page = [2, 1]
