@@ -102,6 +102,7 @@ mod frontier;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod give_way;
 mod host;
 mod http;
 mod job;

@@ -26,10 +26,10 @@ pub(crate) fn damaged(cause: &dyn std::fmt::Display) -> Error {
 
 /// One hash of several.
 pub(crate) fn mix(parts: &[u128]) -> u128 {
-    let bytes: smallvec::SmallVec<[u8; 80]> = parts.iter().flat_map(|part| part.to_le_bytes()).collect();
-    hash(&bytes)
+    let bytes: smallvec::SmallVec<[[u8; 16]; 5]> = parts.iter().map(|part| part.to_le_bytes()).collect();
+    hash(bytes.as_flattened())
 }
 
 pub(crate) fn hash(bytes: impl AsRef<[u8]>) -> u128 {
-    xxhash_rust::xxh3::xxh3_128(bytes.as_ref())
+    twox_hash::XxHash3_128::oneshot(bytes.as_ref())
 }

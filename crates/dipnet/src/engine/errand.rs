@@ -18,6 +18,7 @@ use super::{Trouble, cache, links};
 use crate::extract::follow::normalise;
 use crate::extract::sitemap;
 use crate::fault::{Fault, Retry};
+use crate::give_way::give_way;
 use crate::host::{self, HostKey, Turn};
 use crate::http::{How, Response};
 use crate::net::render::Rendering;
@@ -126,6 +127,8 @@ async fn fetch(pass: &Pass, work: &mut Work, turn: &Turn, advance: &mut Advance)
         Err(skipped) => return Ok(skipped),
     };
     let bytes = body.bytes().await?;
+    // Replies are read in a row and then extracted in a row, which keeps the code for each in the cache.
+    give_way().await;
     work.count_received(pass, bytes.len());
     use_reply(pass, work, head, bytes, false)
 }

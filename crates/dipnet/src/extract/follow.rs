@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 use url::{Position, Url};
-use xxhash_rust::xxh3::xxh3_64;
 
 /// Longer URLs, and deeper paths, are taken for traps.
 const LONGEST_URL: usize = 4096;
@@ -43,7 +43,7 @@ impl Scope {
     /// Equal for equal scopes, in every release.
     pub fn id(&self) -> u64 {
         let folder = self.folder.as_deref().unwrap_or_default();
-        xxh3_64(format!("{}:{}{folder}", self.host, self.port.unwrap_or(0)).as_bytes())
+        XxHash3_64::oneshot(format!("{}:{}{folder}", self.host, self.port.unwrap_or(0)).as_bytes())
     }
 
     fn contains(&self, url: &Url) -> bool {
@@ -100,10 +100,10 @@ pub(crate) fn fingerprint(url: &Url) -> u64 {
     let query = tidy_escapes(url.query().unwrap_or_default());
     let mut pairs: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty() && !is_tracking(name(pair))).collect();
     if pairs.is_empty() {
-        return xxh3_64(page.as_bytes());
+        return XxHash3_64::oneshot(page.as_bytes());
     }
     pairs.sort_by_key(|pair| name(pair));
-    xxh3_64(format!("{page}?{}", pairs.join("&")).as_bytes())
+    XxHash3_64::oneshot(format!("{page}?{}", pairs.join("&")).as_bytes())
 }
 
 fn name(pair: &str) -> &str {

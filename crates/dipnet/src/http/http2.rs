@@ -22,6 +22,7 @@ use super::dial::Dialed;
 use super::hop::Hop;
 use super::lane::Lane;
 use crate::fault::{Fault, FaultKind, Retry};
+use crate::give_way::give_way;
 
 /// Enough for 80 MB/s on one stream at a round trip of 100 ms. The connection's window bounds what is held unread.
 const STREAM_WINDOW: u32 = 8 << 20;
@@ -66,8 +67,10 @@ impl Connection {
         })
         .await?;
         let task = tokio::spawn(async move {
-            // Each stream hears of an error by itself.
-            let _ = driver.await;
+            // Requests that are ready go first, so that they leave in one write. Each stream hears of an error by itself.
+            while !run_until_woken(&mut driver).await {
+                give_way().await;
+            }
             drop(permit);
         });
         Some(Arc::new(Self { sender, task, retired: false.into(), used: false.into(), public: dialed.public }))
@@ -80,6 +83,16 @@ impl Connection {
     pub fn max_streams(&self) -> usize {
         self.sender.current_max_send_streams().min(MAX_STREAMS)
     }
+}
+
+/// Polls `driver` once, and waits until it has more to do. True if it has ended.
+async fn run_until_woken(driver: &mut (impl Future + Unpin)) -> bool {
+    let mut polled = false;
+    poll_fn(|cx| match std::mem::replace(&mut polled, true) {
+        false => Pin::new(&mut *driver).poll(cx).map(|_| true),
+        true => Poll::Ready(false),
+    })
+    .await
 }
 
 impl Drop for Connection {

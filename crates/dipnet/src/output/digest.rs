@@ -3,7 +3,7 @@
 use std::io::{self, BufReader, Read, Write};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3Default;
+use twox_hash::XxHash3_128;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Digest {
@@ -30,7 +30,7 @@ impl Digest {
 #[derive(Default)]
 pub(crate) struct Digester {
     digest: Digest,
-    hasher: Xxh3Default,
+    hasher: XxHash3_128,
 }
 
 impl Digester {
@@ -38,11 +38,11 @@ impl Digester {
         let unfilled = self.digest.start.iter_mut().skip(self.digest.len.min(8) as usize);
         unfilled.zip(bytes).for_each(|(slot, &byte)| *slot = byte);
         self.digest.len += bytes.len() as u64;
-        self.hasher.update(bytes);
+        self.hasher.write(bytes);
     }
 
     pub fn finish(&self) -> Digest {
-        Digest { hash: self.hasher.digest128(), ..self.digest }
+        Digest { hash: self.hasher.finish_128(), ..self.digest }
     }
 }
 

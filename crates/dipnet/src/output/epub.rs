@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Seek, Write};
 
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_128;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
@@ -25,7 +25,7 @@ pub(crate) struct Epub<W: Write + Seek> {
     /// The markup of the next.
     page: String,
     /// Of all the text. It identifies the book, so two with one title stay apart in a library.
-    digest: Xxh3,
+    digest: XxHash3_128,
 }
 
 impl<W: Write + Seek> Epub<W> {
@@ -40,7 +40,7 @@ impl<W: Write + Seek> Epub<W> {
             chapters: Vec::new(),
             pages: 0,
             page: String::new(),
-            digest: Xxh3::new(),
+            digest: XxHash3_128::new(),
         })
     }
 
@@ -65,7 +65,7 @@ impl<W: Write + Seek> Epub<W> {
         // A book must have a chapter.
         self.part(None, "")?;
         self.close_page()?;
-        let id = format!("urn:dipnet:{:032x}", self.digest.digest128());
+        let id = format!("urn:dipnet:{:032x}", self.digest.finish_128());
         self.add("META-INF/container.xml", CONTAINER)?;
         self.add("book/contents.xhtml", &self.contents())?;
         self.add("book/contents.ncx", &self.legacy_contents(&id))?;
@@ -88,7 +88,7 @@ impl<W: Write + Seek> Epub<W> {
     fn close_page(&mut self) -> io::Result<()> {
         let Some((heading, _)) = self.chapters.last() else { return Ok(()) };
         let page = xhtml(heading, &self.page);
-        self.digest.update(page.as_bytes());
+        self.digest.write(page.as_bytes());
         self.page.clear();
         self.pages += 1;
         self.add(&format!("book/{}.xhtml", self.pages), &page)

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
 use percent_encoding::percent_decode_str;
+use twox_hash::XxHash3_64;
 use url::Url;
-use xxhash_rust::xxh3::xxh3_64;
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_EXTENSION_BYTES: usize = 16;
@@ -157,7 +157,7 @@ fn extended(path: &str, tag: &str, suffix: &str) -> String {
     if stem.len() <= room {
         return [folder, stem, tag, extension, suffix].concat();
     }
-    let mark = format!("~{:08x}", xxh3_64(name.as_bytes()) >> 32);
+    let mark = format!("~{:08x}", XxHash3_64::oneshot(name.as_bytes()) >> 32);
     let kept = &stem[..stem.floor_char_boundary(room.saturating_sub(mark.len()))];
     [folder, kept, &mark, tag, extension, suffix].concat()
 }

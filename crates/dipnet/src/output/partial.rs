@@ -4,13 +4,14 @@
 //! checks the stretches, and fetches again those that a power cut took.
 
 use std::fs::{self, File};
+use std::hash::Hasher;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use twox_hash::XxHash3_64;
 
 use super::digest::{Digest, Digester};
 use super::folder::{Folder, Part, STATE, create_with_folders};
@@ -40,7 +41,7 @@ struct Header {
 
 struct Stretch {
     range: Range<u64>,
-    hasher: Xxh3Default,
+    hasher: XxHash3_64,
 }
 
 pub(crate) struct Partial {
@@ -116,7 +117,7 @@ impl Partial {
         let total = partial.version().map_or(0, |version| version.len);
         for [start, len, hash] in stretches.iter().map(|words| words.map(u64::from_le_bytes)) {
             let fits = len <= 4 * LONGEST_STRETCH && start.saturating_add(len) <= total;
-            if fits && (trusted || partial.read(start, len).is_ok_and(|bytes| xxh3_64(&bytes) == hash)) {
+            if fits && (trusted || partial.read(start, len).is_ok_and(|bytes| XxHash3_64::oneshot(&bytes) == hash)) {
                 partial.mark(start..start + len);
             }
         }
@@ -188,12 +189,12 @@ impl Partial {
             return Ok(());
         }
         let index = self.unjournaled.iter().position(|stretch| stretch.range.end == at).unwrap_or_else(|| {
-            self.unjournaled.push(Stretch { range: at..at, hasher: Xxh3Default::new() });
+            self.unjournaled.push(Stretch { range: at..at, hasher: XxHash3_64::new() });
             self.unjournaled.len() - 1
         });
         let stretch = &mut self.unjournaled[index];
         stretch.range.end = self.cursor;
-        stretch.hasher.update(bytes);
+        stretch.hasher.write(bytes);
         if stretch.range.end - stretch.range.start >= LONGEST_STRETCH || self.journaled_at.elapsed() >= JOURNAL_EVERY {
             self.write_journal()?;
         }
@@ -203,7 +204,7 @@ impl Partial {
     /// Journals what has been written so far.
     fn write_journal(&mut self) -> io::Result<()> {
         let words =
-            self.unjournaled.drain(..).flat_map(|s| [s.range.start, s.range.end - s.range.start, s.hasher.digest()]);
+            self.unjournaled.drain(..).flat_map(|s| [s.range.start, s.range.end - s.range.start, s.hasher.finish()]);
         let bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
         self.journaled_at = Instant::now();
         self.journal.write_all(&bytes)

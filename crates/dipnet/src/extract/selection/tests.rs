@@ -6,7 +6,7 @@ use super::*;
 use crate::request::Head;
 
 fn reply(content_type: &str, body: &'static [u8]) -> Reply {
-    let headers = [(http::header::CONTENT_TYPE, content_type.parse().unwrap())].into_iter().collect();
+    let headers = [(http::header::CONTENT_TYPE, content_type)].into_iter().collect();
     let url = Arc::new("http://127.0.0.1/a/b".parse().unwrap());
     Reply::new(Head { url, status: 200, headers, public: false }, body.into(), None)
 }

@@ -1,12 +1,13 @@
 //! `next`: the following page of a chain, and where the chain ends.
 
 use std::borrow::Cow;
+use std::hash::Hasher;
 use std::sync::Arc;
 
 use minijinja::Value;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 use url::Url;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::Input;
 use crate::extract::expr::{Context, Expr, value};
@@ -124,19 +125,16 @@ pub(super) fn resolve(reply: &Reply, link: &str) -> Option<Url> {
 }
 
 fn origin_hash(url: &Url) -> u64 {
-    xxh3_64(url.origin().ascii_serialization().as_bytes())
+    XxHash3_64::oneshot(url.origin().ascii_serialization().as_bytes())
 }
 
 /// Headers count, since some APIs take their cursor there.
 fn request_hash(request: &Outgoing) -> u64 {
-    let mut hasher = Xxh3Default::new();
+    let mut hasher = XxHash3_64::new();
     let parts =
         [request.method.as_str().as_bytes(), request.url[..url::Position::AfterQuery].as_bytes(), &request.body];
-    parts
-        .into_iter()
-        .chain(request.headers.values().map(|value| value.as_bytes()))
-        .for_each(|part| hasher.update(part));
-    hasher.digest()
+    parts.into_iter().chain(request.headers.values().map(|value| value.as_bytes())).for_each(|part| hasher.write(part));
+    hasher.finish()
 }
 
 /// Tells a page from the last by its elements, since the rest of it may hold a clock or the page's number.
@@ -147,5 +145,5 @@ pub(super) fn content_hash(elements: &[Value]) -> u64 {
             if value::as_selection(element).is_some() { value::attribute(element, "html") } else { element.clone() };
         crate::extract::json::write(&value::plain(&whole).unwrap_or_default(), &mut text);
     }
-    xxh3_64(&text)
+    XxHash3_64::oneshot(&text)
 }

@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use minijinja::Value;
+use twox_hash::XxHash3_64;
 use url::Url;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::paging::{self, Next};
 use super::{Extracted, Made, Part, Save};
@@ -75,7 +75,7 @@ impl RowForm {
         let elements = self.elements(&context)?;
         let content = match (&elements, context.reply.filter(|_| self.counts)) {
             (Some(elements), Some(_)) => paging::content_hash(elements),
-            (None, Some(reply)) => xxh3_64(reply.bytes()),
+            (None, Some(reply)) => XxHash3_64::oneshot(reply.bytes()),
             (_, None) => 0,
         };
         let paging = context.input.paging.as_deref();

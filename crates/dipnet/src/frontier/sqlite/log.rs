@@ -2,7 +2,7 @@
 
 use roaring::RoaringTreemap;
 use rusqlite::{Connection, OptionalExtension, params};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::Error;
 use crate::frontier::{Batch, Packed, RECEIPT_LIFE, TaskId, Visitor, now_ms};
@@ -93,7 +93,7 @@ impl Log {
     fn insert(&self, db: &Connection, kind: i64, (low, high): (i64, i64), data: &[u8]) -> Result<(), Error> {
         if !data.is_empty() {
             db.prepare_cached("INSERT INTO log (job, kind, low, high, sum, data) VALUES (?, ?, ?, ?, ?, ?)")?
-                .execute(params![self.job, kind, low, high, xxh3_64(data) as i64, data])?;
+                .execute(params![self.job, kind, low, high, XxHash3_64::oneshot(data) as i64, data])?;
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ pub(super) fn entries(db: &Connection, job: i64, kind: i64) -> Result<Vec<(i64, 
 pub(super) fn read(db: &Connection, seq: i64) -> Result<Vec<u8>, Error> {
     let mut select = db.prepare_cached("SELECT sum, data FROM log WHERE seq = ?")?;
     match select.query_row([seq], |row| <(i64, Vec<u8>)>::try_from(row)).optional()? {
-        Some((sum, data)) if sum == xxh3_64(&data) as i64 => Ok(data),
+        Some((sum, data)) if sum == XxHash3_64::oneshot(&data) as i64 => Ok(data),
         Some(_) => Err(damaged(&"a wrong checksum")),
         None => Ok(Vec::new()),
     }

@@ -217,7 +217,8 @@ impl Reading {
                 return Poll::Ready(Ok(data));
             }
             let expected = match self.framing {
-                Framing::Length(left) => left,
+                // A read that fills its room makes the runtime try another, so there is a byte to spare.
+                Framing::Length(left) => left.saturating_add(1),
                 _ => self.given.max(FIRST_READ as u64),
             };
             match ready!(self.connection.poll_receive(cx, clock, Some(expected.min(LARGEST_READ) as usize)))? {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_128;
 
 use crate::extract::text;
 
@@ -41,11 +41,11 @@ impl Source {
 
     pub fn survey(mut file: File) -> io::Result<Self> {
         file.rewind()?;
-        let (mut hash, mut len, mut lines) = (Xxh3::new(), 0, 0);
+        let (mut hash, mut len, mut lines) = (XxHash3_128::new(), 0, 0);
         let (mut block, mut beginning, mut sample) = (Vec::with_capacity(BLOCK), Vec::new(), Vec::new());
         let mut ends_in_break = true;
         while file.by_ref().take(BLOCK as u64).read_to_end(&mut block)? > 0 {
-            hash.update(&block);
+            hash.write(&block);
             let breaks = |byte| memchr::memchr_iter(byte, &block).count() as u64;
             lines += Some(breaks(b'\n')).filter(|&count| count > 0).unwrap_or_else(|| breaks(b'\r'));
             ends_in_break = matches!(block[..], [.., b'\n' | b'\r'] | [.., b'\n', 0]);
@@ -63,7 +63,7 @@ impl Source {
             file: Arc::new(Mutex::new(file)),
             len,
             beginning,
-            digest: hash.digest128(),
+            digest: hash.finish_128(),
             lines: lines + u64::from(!ends_in_break),
             encoding: text::choose(&sample, None, None, None),
         })

@@ -31,10 +31,15 @@ pub(super) fn write(mut out: impl Write, table: Table) -> io::Result<u64> {
 ///
 /// Some locales split at `;`. Quoting the cell would not stop that, since there a quote after a comma is plain text.
 fn defused(text: &str) -> Cow<'_, [u8]> {
-    if !text.split(';').any(is_formula) {
+    // Past the start, an apostrophe spoils the text for everyone else, so only a call or a link to a program gets one.
+    let harms = |&(at, piece): &(usize, &str)| {
+        if at == 0 { is_formula(text) } else { is_formula(piece) && piece.contains(['(', '|']) }
+    };
+    if !text.split(';').enumerate().any(|piece| harms(&piece)) {
         return Cow::Borrowed(text.as_bytes());
     }
-    let pieces = text.split(';').map(|piece| format!("{}{piece}", if is_formula(piece) { "'" } else { "" }));
+    let pieces =
+        text.split(';').enumerate().map(|piece| format!("{}{}", if harms(&piece) { "'" } else { "" }, piece.1));
     Cow::Owned(pieces.collect::<Vec<_>>().join(";").into_bytes())
 }
 

@@ -51,9 +51,9 @@ fn csv_opens_in_excel_and_runs_nothing() {
 
 #[test]
 fn csv_runs_nothing_where_it_is_split_at_semicolons() {
-    let row = r#"{"a":"x;=1+1","b":"x;=1+1;y","c":"x;\"@A1","d":"1;-2; three"}"#;
+    let row = r#"{"a":"x;=f(1)","b":"x;=a|b;y","c":"x;\"@f()","d":"1;-2; +86 10; -moz-x"}"#;
     let file = text("r.csv", None, &[row]);
-    assert!(file.ends_with("\nx;'=1+1,x;'=1+1;y,\"x;'\"\"@A1\",1;-2; three\r\n"), "{file}");
+    assert!(file.ends_with("\nx;'=f(1),x;'=a|b;y,\"x;'\"\"@f()\",1;-2; +86 10; -moz-x\r\n"), "{file}");
     let mut sheet = ::csv::ReaderBuilder::new().delimiter(b';').flexible(true).from_reader(file.as_bytes());
     assert!(sheet.records().all(|cells| cells.unwrap().iter().all(|cell| !cell.starts_with(['=', '@']))));
 }
