@@ -1,21 +1,27 @@
 //! The example jobs, built into the program.
 
+macro_rules! example {
+    ($name:literal) => {
+        include_str!(concat!(env!("DIPNET_EXAMPLES"), "/", $name))
+    };
+}
+
 /// The practice site's address in the examples.
 pub const SITE: &str = "http://127.0.0.1:8642";
 
-pub const NOVEL: &str = include_str!("../jobs/novel.toml");
-pub const SKINS: &str = include_str!("../jobs/skins.toml");
-pub const PICTURES: &str = include_str!("../jobs/pictures.txt");
+pub const NOVEL: &str = example!("novel.toml");
+pub const SKINS: &str = example!("skins.toml");
+pub const PICTURES: &str = example!("pictures.txt");
 
 /// Names and job files. The founding jobs come first.
 pub const JOBS: [(&str, &str); 7] = [
     ("novel", NOVEL),
     ("skins", SKINS),
-    ("gbk-novel", include_str!("../jobs/gbk-novel.toml")),
-    ("ranking", include_str!("../jobs/ranking.toml")),
-    ("login", include_str!("../jobs/login.toml")),
-    ("cursor", include_str!("../jobs/cursor.toml")),
-    ("playlist", include_str!("../jobs/playlist.toml")),
+    ("gbk-novel", example!("gbk-novel.toml")),
+    ("ranking", example!("ranking.toml")),
+    ("login", example!("login.toml")),
+    ("cursor", example!("cursor.toml")),
+    ("playlist", example!("playlist.toml")),
 ];
 
 /// The first sentence of a job's opening comment.

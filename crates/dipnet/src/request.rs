@@ -1,10 +1,12 @@
 //! A request, and the head of its reply: what jobs, hosts and HTTP pass between them.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method};
+use regex::Regex;
 use url::{EncodingOverride, ParseError, Position, Url};
 
 use crate::reply_headers::ReplyHeaders;
@@ -56,6 +58,13 @@ pub(crate) fn parse_url(text: &str, base: Option<&Url>, encoding: EncodingOverri
         *last = matches!(url.scheme(), "http" | "https").then(|| url.clone());
         Ok(url)
     })
+}
+
+/// A text with the password of each URL in it hidden, even of one too broken to parse.
+pub(crate) fn mask_passwords(text: &str) -> Cow<'_, str> {
+    static PASSWORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(//[^/?#:\s]*:)[^/?#\s]*@").expect("a valid pattern"));
+    if text.contains('@') { PASSWORD.replace_all(text, "${1}***@") } else { text.into() }
 }
 
 /// The status line and headers of the last reply of an attempt.

@@ -6,10 +6,10 @@ use bytes::Bytes;
 use encoding_rs::Encoding;
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, Method};
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 use crate::fault::Fault;
-use crate::request::{Outgoing, parse_url};
+use crate::request::{Outgoing, mask_passwords, parse_url};
 use crate::{Error, FaultKind};
 
 /// A request for [`Client::send`](crate::Client::send). A mistake in it is reported when it is sent.
@@ -118,12 +118,7 @@ impl Request {
 
     /// The error for a fault of this request.
     pub(super) fn error(self, fault: Fault) -> Error {
-        let url = match Url::parse(&self.url) {
-            Ok(mut url) if url.password().is_some() => {
-                url.set_password(Some("***")).map_or(String::new(), |()| url.into())
-            }
-            _ => self.url,
-        };
+        let url = mask_passwords(&self.url).into_owned();
         Error::Request { kind: fault.kind, url, status: fault.status, message: fault.message }
     }
 }

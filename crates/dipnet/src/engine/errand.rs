@@ -71,6 +71,10 @@ impl host::Errand for Errand {
             if pass.options.attempts {
                 report_attempt(pass, work, began, result.as_ref().err());
             }
+            // Keeping the slot is what lets a slow disk slow the fetching. A result that cannot be had again goes at once.
+            if guard.is_none() {
+                pass.wait_for_room().await;
+            }
             result
         })
     }

@@ -60,6 +60,7 @@ impl Keeper<'_> {
                 return Ok(());
             }
             journal.held = 0;
+            pass.weigh(&journal);
             std::mem::take(&mut journal.unnamed)
         };
         let (mut named, mut waiters) = (Vec::with_capacity(unnamed.len()), Vec::new());
@@ -78,7 +79,9 @@ impl Keeper<'_> {
             let mut batch = {
                 let mut journal = pass.journal.lock();
                 waiters = std::mem::take(&mut journal.waiters);
-                std::mem::take(&mut journal.batch)
+                let batch = std::mem::take(&mut journal.batch);
+                pass.weigh(&journal);
+                batch
             };
             named.iter_mut().for_each(|named| named.entry.write_into(&mut batch));
             // Read after the batch, so that no request is committed without the cookies that it was given.

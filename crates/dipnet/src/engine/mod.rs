@@ -104,6 +104,8 @@ impl Engine {
             hall: seat::Hall::new(watch.clone()),
             seen: Mutex::new(seen::Seen::new(pass::scratch(folder.as_ref()))),
             journal: Mutex::default(),
+            heavy: AtomicBool::new(false),
+            lightened: Default::default(),
             inbox: Mutex::default(),
             commit_now: signal::Signal::default(),
             failures: Mutex::default(),

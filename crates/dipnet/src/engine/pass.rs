@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::entry::Entry;
@@ -25,7 +26,7 @@ use crate::{Error, RunOptions};
 
 /// The keeper commits early once this many requests' files wait for their names.
 const EARLY_COMMIT: usize = 512;
-/// No new request starts while the next commit is heavier than this.
+/// Requests wait while the next commit is heavier than this.
 const HEAVIEST_BATCH: usize = 8 << 20;
 
 pub(super) struct Pass {
@@ -48,6 +49,9 @@ pub(super) struct Pass {
     pub hall: Arc<Hall>,
     pub seen: Mutex<Seen>,
     pub journal: Mutex<Journal>,
+    /// The journal is too heavy. Every request asks, so this spares it the lock.
+    pub heavy: AtomicBool,
+    pub lightened: Notify,
     pub inbox: Mutex<Inbox>,
     /// Wakes the keeper.
     pub commit_now: Signal,
@@ -116,8 +120,30 @@ impl Pass {
 
     /// Adds what a task did to the next commit. Its children start at once: no later commit can overtake that one.
     pub fn record(&self, mut entry: Entry) {
-        entry.write_into(&mut self.journal.lock().batch);
+        let mut journal = self.journal.lock();
+        entry.write_into(&mut journal.batch);
+        self.weigh(&journal);
+        drop(journal);
         self.announce(entry);
+    }
+
+    /// Follows each change to the journal's weight.
+    pub fn weigh(&self, journal: &Journal) {
+        let heavy = journal.batch.weight() + journal.held > HEAVIEST_BATCH;
+        if heavy != self.heavy.load(SeqCst) {
+            self.heavy.store(heavy, SeqCst);
+            if heavy { self.commit_now.raise() } else { self.lightened.notify_waiters() }
+        }
+    }
+
+    /// Waits until the keeper has taken up a journal that is too heavy.
+    pub async fn wait_for_room(&self) {
+        while self.heavy.load(SeqCst) {
+            let lightened = self.lightened.notified();
+            if self.heavy.load(SeqCst) {
+                lightened.await;
+            }
+        }
     }
 
     /// Tells the loop and the caller of an entry that is in a batch.
@@ -150,6 +176,7 @@ impl Pass {
         let mut journal = self.journal.lock();
         journal.unnamed.push(harvest);
         journal.held += held;
+        self.weigh(&journal);
         drop(journal);
         if self.waits_for_keeper() {
             self.commit_now.raise();
@@ -158,8 +185,7 @@ impl Pass {
 
     /// Many files wait for their names, or nothing else is going on.
     pub fn waits_for_keeper(&self) -> bool {
-        let journal = self.journal.lock();
-        journal.unnamed.len() >= self.hall.seated().clamp(1, EARLY_COMMIT) || journal.held > HEAVIEST_BATCH
+        self.journal.lock().unnamed.len() >= self.hall.seated().clamp(1, EARLY_COMMIT)
     }
 
     /// Commits that a request which must not be repeated is about to leave.
@@ -179,7 +205,7 @@ impl Pass {
 
     /// Committing or the caller lags behind the requests.
     pub fn congested(&self) -> bool {
-        self.journal.lock().batch.weight() > HEAVIEST_BATCH || self.watch.reader_lags()
+        self.heavy.load(SeqCst) || self.watch.reader_lags()
     }
 
     /// Ends the run with an error. The first one counts.

@@ -1,8 +1,10 @@
 //! Skipping a request whose files and join parts an earlier pass left.
 
+use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
+use zstd::bulk::Compressor;
 
 use super::entry::{Entry, outcome};
 use super::harvest::{Work, pass_on};
@@ -12,8 +14,10 @@ use crate::job::Input;
 use crate::output::claim::Holder;
 use crate::output::folder::Folder;
 use crate::output::join::{self, JoinPart, Layout, PartBody};
-use crate::stored::{decode, encode, hash, mix};
+use crate::stored::{damaged, decode, encode, hash, mix};
 use crate::{Error, Event, Row, Verdict};
+
+const LARGE_MEMO: usize = 2 << 10;
 
 pub(super) static SAVED: LazyLock<Arc<str>> = LazyLock::new(|| "saved".into());
 
@@ -65,7 +69,7 @@ pub(super) fn find(pass: &Pass, work: &Work) -> Result<Option<Memo>, Error> {
     let Some((folder, key)) = pass.folder.as_ref().zip(key(pass, work)).filter(|_| pass.reuses) else {
         return Ok(None);
     };
-    let stored = |key| pass.frontier.memo(key)?.map(|bytes| decode::<Memo>(&bytes)).transpose();
+    let stored = |key| pass.frontier.memo(key)?.map(|bytes| Memo::decode(&bytes)).transpose();
     let Some(mut memo) = stored(key)? else { return Ok(None) };
     if memo.position != position(work)
         && let Some(own) = stored(mix(&[key, position(work)]))?
@@ -85,8 +89,7 @@ pub(super) fn find(pass: &Pass, work: &Work) -> Result<Option<Memo>, Error> {
 
 /// Whether a memo that a pass did not use still describes files, which another job may ask for.
 pub(super) fn worth_keeping(ledger: &dyn Ledger, folder: &Folder, bytes: &[u8]) -> bool {
-    decode::<Memo>(bytes)
-        .is_ok_and(|memo| !memo.files.is_empty() && memo.files_are_there(ledger, folder).unwrap_or(true))
+    Memo::decode(bytes).is_ok_and(|memo| !memo.files.is_empty() && memo.files_are_there(ledger, folder).unwrap_or(true))
 }
 
 /// Cuts the job's byte joins back into pieces, so that their requests can be skipped.
@@ -96,8 +99,20 @@ pub(super) fn restore_pieces(pass: &Pass, folder: &Folder) -> Result<(), Error> 
 }
 
 impl Memo {
+    /// A chapter is often here twice, as a field and as a part, so a large memo is compressed.
     pub fn encode(&self) -> Vec<u8> {
-        encode(self)
+        thread_local!(static PACKER: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).unwrap_or_default()));
+        let plain = encode(self);
+        let packed = (plain.len() > LARGE_MEMO).then(|| PACKER.with_borrow_mut(|packer| packer.compress(&plain)));
+        packed.and_then(Result::ok).unwrap_or(plain)
+    }
+
+    /// No plain memo begins as a zstd frame does: its first path would not be UTF-8.
+    fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        if !bytes.starts_with(&zstd::zstd_safe::MAGICNUMBER.to_le_bytes()) {
+            return decode(bytes);
+        }
+        decode(&zstd::decode_all(bytes).map_err(|cause| damaged(&cause))?)
     }
 
     /// A file that its user has edited is still there; one that is empty and should not be is not.
@@ -131,5 +146,20 @@ impl Memo {
             entry.events.push(Event::Outcome(line));
         }
         entry
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_memo_is_stored_smaller_and_read_back_whole() {
+        let files: Vec<_> = (0..500).map(|n| (format!("第{n}回.txt"), n)).collect();
+        let memo = Memo { files, rows: Vec::new(), next: None, pass: 1, position: 2 };
+        assert!(memo.encode().len() < encode(&memo).len() / 2);
+        for stored in [memo.encode(), encode(&memo)] {
+            assert_eq!(Memo::decode(&stored).unwrap().files, memo.files);
+        }
     }
 }

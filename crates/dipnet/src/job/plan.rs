@@ -1,12 +1,11 @@
 //! A job once it is checked: what the engine runs.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
 
 use encoding_rs::Encoding;
 use minijinja::Value;
-use regex::Regex;
 
 use super::expand::{ExpandError, Expansion, Source};
 use crate::extract::expr::{Context, Expr, Globals, Sink, Template, Uses, value};
@@ -15,7 +14,7 @@ use crate::extract::json;
 use crate::extract::step::{Extracted, Input, Made, Part, RequestForm, RowForm, render_path};
 use crate::fault::{Fault, FaultKind};
 use crate::output::records::Format;
-use crate::request::{Outgoing, Render};
+use crate::request::{Outgoing, Render, mask_passwords};
 use crate::stored::hash;
 use crate::{Rate, Reply, Row};
 
@@ -50,12 +49,9 @@ impl Plan {
 
     /// Hides secret vars and the passwords in URLs.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        static PASSWORD: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(//[^/?#:\s]*:)[^/?#\s]*@").expect("a valid pattern"));
-        let masked = if text.contains('@') { PASSWORD.replace_all(text, "${1}***@") } else { text.into() };
-        self.secrets
-            .iter()
-            .fold(masked, |text, secret| if text.contains(secret) { text.replace(secret, MASK).into() } else { text })
+        self.secrets.iter().fold(mask_passwords(text), |text, secret| {
+            if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
+        })
     }
 
     /// The row as reports show it.
