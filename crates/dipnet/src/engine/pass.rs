@@ -27,7 +27,7 @@ use crate::{Error, RunOptions};
 /// The keeper commits early once this many requests' files wait for their names.
 const EARLY_COMMIT: usize = 512;
 /// Requests wait while the next commit is heavier than this.
-const HEAVIEST_BATCH: usize = 8 << 20;
+const HEAVIEST_BATCH: usize = 4 << 20;
 
 pub(super) struct Pass {
     pub plan: Arc<Plan>,

@@ -1,10 +1,8 @@
 //! Skipping a request whose files and join parts an earlier pass left.
 
-use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
-use zstd::bulk::Compressor;
 
 use super::entry::{Entry, outcome};
 use super::harvest::{Work, pass_on};
@@ -14,10 +12,8 @@ use crate::job::Input;
 use crate::output::claim::Holder;
 use crate::output::folder::Folder;
 use crate::output::join::{self, JoinPart, Layout, PartBody};
-use crate::stored::{damaged, decode, encode, hash, mix};
+use crate::stored::{compressed, decode, encode, hash, mix, uncompressed};
 use crate::{Error, Event, Row, Verdict};
-
-const LARGE_MEMO: usize = 2 << 10;
 
 pub(super) static SAVED: LazyLock<Arc<str>> = LazyLock::new(|| "saved".into());
 
@@ -99,20 +95,14 @@ pub(super) fn restore_pieces(pass: &Pass, folder: &Folder) -> Result<(), Error> 
 }
 
 impl Memo {
-    /// A chapter is often here twice, as a field and as a part, so a large memo is compressed.
     pub fn encode(&self) -> Vec<u8> {
-        thread_local!(static PACKER: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).unwrap_or_default()));
         let plain = encode(self);
-        let packed = (plain.len() > LARGE_MEMO).then(|| PACKER.with_borrow_mut(|packer| packer.compress(&plain)));
-        packed.and_then(Result::ok).unwrap_or(plain)
+        compressed(&plain).unwrap_or(plain)
     }
 
     /// No plain memo begins as a zstd frame does: its first path would not be UTF-8.
     fn decode(bytes: &[u8]) -> Result<Self, Error> {
-        if !bytes.starts_with(&zstd::zstd_safe::MAGICNUMBER.to_le_bytes()) {
-            return decode(bytes);
-        }
-        decode(&zstd::decode_all(bytes).map_err(|cause| damaged(&cause))?)
+        decode(&uncompressed(bytes)?)
     }
 
     /// A file that its user has edited is still there; one that is empty and should not be is not.

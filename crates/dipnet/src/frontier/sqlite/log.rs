@@ -6,7 +6,7 @@ use twox_hash::XxHash3_64;
 
 use crate::Error;
 use crate::frontier::{Batch, Packed, RECEIPT_LIFE, TaskId, Visitor, now_ms};
-use crate::stored::{damaged, decode, encode};
+use crate::stored::{compressed, damaged, decode, encode};
 
 pub(super) const TASKS: i64 = 0;
 const CHANGES: i64 = 1;
@@ -58,7 +58,7 @@ impl Log {
         self.insert(db, SEEN, (0, 0), &seen)?;
         self.insert(db, RECEIPTS, (now_ms(), 0), batch.receipts.bytes())?;
         for (kind, rows) in (ROWS..).zip(&batch.rows) {
-            self.insert(db, kind, (0, 0), rows.bytes())?;
+            self.insert(db, kind, (0, 0), compressed(rows.bytes()).as_deref().unwrap_or(rows.bytes()))?;
         }
         Ok(())
     }

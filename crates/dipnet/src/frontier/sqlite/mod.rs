@@ -19,7 +19,7 @@ use super::{
     Opened, Opening, Packed, PassHead, Start, TaskId, Visitor, now_ms,
 };
 use crate::Error;
-use crate::stored::{decode, encode};
+use crate::stored::{decode, encode, uncompressed};
 
 /// How many finished jobs a folder remembers for `status`. Their files stay known for good.
 const SPENT_JOBS: i64 = 50;
@@ -199,7 +199,9 @@ impl Frontier for Sqlite {
     }
 
     fn rows(&self, channel: usize, visit: Visitor<'_>) -> Result<(), Error> {
-        log::visit(&self.reader.0.lock(), self.job, log::ROWS + channel as i64, visit)
+        log::visit(&self.reader.0.lock(), self.job, log::ROWS + channel as i64, &mut |bytes| {
+            visit(&uncompressed(bytes)?)
+        })
     }
 
     fn failures(&self, visit: FailureVisitor<'_>) -> Result<(), Error> {
