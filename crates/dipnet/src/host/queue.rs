@@ -16,6 +16,11 @@ pub(super) struct Terms {
     pub crawl_delay: Seconds,
 }
 
+impl Terms {
+    /// The priority of robots.txt and of a rendered page's loads, neither of which counts as a page.
+    pub const FIRST: u16 = u16::MAX;
+}
+
 /// A request, and what has happened to it so far.
 pub(super) struct Entry<J> {
     pub job: J,
@@ -36,14 +41,11 @@ pub(super) struct Queue<J> {
     /// Highest priority first.
     lanes: Vec<(Terms, VecDeque<Entry<J>>)>,
     steps: Vec<(u64, Spacing)>,
-    /// When the last request left, not counting robots.txt itself.
+    /// When the last page was asked for.
     last_page: Seconds,
 }
 
 impl<J> Queue<J> {
-    /// The priority of a request for robots.txt.
-    pub const FIRST: u16 = u16::MAX;
-
     pub fn new() -> Self {
         Self { lanes: Vec::new(), steps: Vec::new(), last_page: Seconds::NEG_INFINITY }
     }
@@ -86,7 +88,7 @@ impl<J> Queue<J> {
     }
 
     pub fn sent(&mut self, terms: &Terms, now: Seconds) {
-        if terms.priority != Self::FIRST {
+        if terms.priority != Terms::FIRST {
             self.last_page = now;
         }
         let Some((id, interval)) = terms.step else { return };

@@ -94,12 +94,12 @@ impl<J> Host<J> {
         if in_flight >= if probe.is_some() { 1 } else { self.pace.window.size() } {
             return Seconds::INFINITY;
         }
-        self.rate.due().max(self.paused_until()).max(probe.unwrap_or(0.0))
+        self.rate.due().max(self.paused_until(in_flight)).max(probe.unwrap_or(0.0))
     }
 
-    /// The end of the wait that the host itself has caused.
-    pub fn paused_until(&self) -> Seconds {
-        self.pace.due().max(self.quota.due(self.running))
+    /// The end of the wait that the host itself has caused, while `in_flight` replies may yet bring news.
+    pub fn paused_until(&self, in_flight: usize) -> Seconds {
+        self.pace.due().max(self.quota.due(in_flight))
     }
 
     pub fn pop(&mut self, now: Seconds) -> Option<Entry<J>> {

@@ -12,7 +12,7 @@ use url::Url;
 
 use self::rules::SIZE_LIMIT;
 pub(crate) use self::rules::{Rules, sitemaps};
-use super::queue::Queue;
+use super::queue::Terms;
 use super::worker::{self, Shared};
 use super::{Errand, HostKey, Seconds, Ticket, Turn};
 use crate::fault::Fault;
@@ -147,7 +147,7 @@ impl Fetch {
         let request = Outgoing { guarded: wanted.guarded, trusted: wanted.trusted, ..Outgoing::get(url) };
         let ticket = Ticket {
             host: first.host.clone(),
-            priority: Queue::<()>::FIRST,
+            priority: Terms::FIRST,
             retries: first.retries,
             idempotent: true,
             rate: None,

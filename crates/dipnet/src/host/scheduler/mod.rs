@@ -1,9 +1,14 @@
-//! Shares the slots among the hosts, and keeps their timers. It reads no clock and does no I/O.
+//! Shares the slots among the hosts. It reads no clock and does no I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+#[cfg(feature = "browser")]
+mod loads;
+mod seats;
+mod timers;
 
-use foldhash::HashMap;
+use std::collections::BTreeSet;
 
+use self::seats::{Rank, Seats};
+use self::timers::{Timer, Timers};
 use super::pace::Sent;
 use super::queue::{Entry, Place, Terms};
 use super::state::{Host, Notes};
@@ -14,8 +19,6 @@ use crate::fault::Fault;
 const STINT: Seconds = 3.0;
 /// A request that takes this long ends its host's stint: a new connection would cost little beside it.
 const SLOW: Seconds = 0.5;
-/// The idle hosts whose pace is remembered.
-const IDLE_HOSTS: usize = 1024;
 /// A shorter pause is part of the pace, and not worth showing.
 const NOTABLE_WAIT: Seconds = 0.5;
 
@@ -46,39 +49,17 @@ pub(super) struct Running<J> {
 /// A request that leaves without another attempt: with a fault, or cancelled.
 pub(super) type Dismissed<J> = (Entry<J>, Option<Fault>);
 
-/// A host, and its standing among the others.
-struct Seat<J> {
-    host: Host<J>,
-    /// Breaks ties for a slot; lower is first.
-    place: u64,
-    stint_ends: Option<Seconds>,
-    /// Its keys in `ready` and `timers`.
-    ready: Option<Rank>,
-    timer: Option<TimerKey>,
-}
-
-/// Requests in flight, place and index: a free slot goes to the host that holds the fewest.
-type Rank = (usize, u64, usize);
-/// A time's bits, which sort as the time does, and a serial number.
-type TimerKey = (u64, u64);
-
 pub(super) struct Scheduler<J> {
     limits: Limits,
     running: usize,
     /// Of those, the pages that are being rendered.
     #[cfg(feature = "browser")]
     lingering: usize,
-    seats: Vec<Seat<J>>,
-    index: HashMap<HostKey, usize>,
-    /// The seat last submitted to, which is nearly always the next one too.
-    latest: usize,
-    vacant: Vec<usize>,
-    sweep_at: usize,
+    seats: Seats<J>,
     /// The hosts that could be sent a request now.
     ready: BTreeSet<Rank>,
     /// Seats to look at again, some with a request whose backoff ends then.
-    timers: BTreeMap<TimerKey, (usize, Option<Entry<J>>)>,
-    serial: u64,
+    timers: Timers<(usize, Option<Entry<J>>)>,
     /// For the caller to take, and to finish or drop outside any lock.
     pub dismissed: Vec<Dismissed<J>>,
 }
@@ -90,14 +71,9 @@ impl<J: Job> Scheduler<J> {
             running: 0,
             #[cfg(feature = "browser")]
             lingering: 0,
-            seats: Vec::new(),
-            index: HashMap::default(),
-            latest: usize::MAX,
-            vacant: Vec::new(),
-            sweep_at: 2 * IDLE_HOSTS,
+            seats: Seats::new(),
             ready: BTreeSet::new(),
-            timers: BTreeMap::new(),
-            serial: 0,
+            timers: Timers::new(),
             dismissed: Vec::new(),
         }
     }
@@ -107,11 +83,9 @@ impl<J: Job> Scheduler<J> {
     }
 
     pub fn submit(&mut self, now: Seconds, key: &HostKey, entry: Entry<J>) {
-        if self.seats.get(self.latest).is_none_or(|seat| seat.host.key != *key) {
-            self.latest = self.index.get(key).copied().unwrap_or_else(|| self.seat(now, key));
-        }
-        self.seats[self.latest].host.queue.push(entry, Place::Back);
-        self.review(now, self.latest);
+        let at = self.seats.find(now, key, &self.limits);
+        self.seats[at].host.queue.push(entry, Place::Back);
+        self.review(now, at);
     }
 
     /// The next request to start, if one may.
@@ -151,13 +125,11 @@ impl<J: Job> Scheduler<J> {
         notes: Notes,
     ) -> Option<Entry<J>> {
         self.running -= 1;
-        let seat = &mut self.seats[at];
-        seat.host.running -= 1;
-        if now - sent.at > SLOW || seat.stint_ends.is_some_and(|end| now > end) {
-            self.serial += 1;
-            (seat.place, seat.stint_ends) = (self.serial, None);
+        if now - sent.at > SLOW || self.seats[at].stint_ends.is_some_and(|end| now > end) {
+            self.seats.end_stint(at);
         }
-        let host = &mut seat.host;
+        let host = &mut self.seats[at].host;
+        host.running -= 1;
         let wait = host.ended(now, sent, &mut entry.tries, result, notes, &self.limits);
         if let Some(fault) = result.as_ref().err().and_then(|fault| host.verdict_on_queue(fault)) {
             host.queue.remove(|_| true, |entry| self.dismissed.push((entry, Some(fault.clone()))));
@@ -170,7 +142,7 @@ impl<J: Job> Scheduler<J> {
             }
             Some(wait) => {
                 host.resting += 1;
-                self.set_timer(now + wait, at, Some(entry));
+                self.timers.set(now + wait, (at, Some(entry)));
                 None
             }
         };
@@ -206,51 +178,13 @@ impl<J: Job> Scheduler<J> {
         self.review(now, at);
     }
 
-    /// Notes that a slot on a host has begun, or ceased, to linger.
-    #[cfg(feature = "browser")]
-    pub fn linger(&mut self, at: usize, begins: bool) {
-        for count in [&mut self.lingering, &mut self.seats[at].host.lingering] {
-            *count = if begins { *count + 1 } else { *count - 1 };
-        }
-    }
-
-    /// Holds a host's queue back for a page's load, until [`Scheduler::end_await`]. Gives the host's seat.
-    #[cfg(feature = "browser")]
-    pub fn await_load(&mut self, now: Seconds, key: &HostKey) -> usize {
-        let at = self.index.get(key).copied().unwrap_or_else(|| self.seat(now, key));
-        self.seats[at].host.awaited += 1;
-        self.review(now, at);
-        at
-    }
-
-    #[cfg(feature = "browser")]
-    pub fn end_await(&mut self, now: Seconds, at: usize) {
-        self.seats[at].host.awaited -= 1;
-        self.review(now, at);
-    }
-
-    /// Takes a slot for a load, or gives the wait for one; infinity if a request must end first.
-    #[cfg(feature = "browser")]
-    pub fn start_load(&mut self, now: Seconds, at: usize) -> Result<(), Seconds> {
-        let host = &mut self.seats[at].host;
-        let full = self.running - self.lingering >= self.limits.slots;
-        let opens = if full { Seconds::INFINITY } else { host.opens_beside(host.running - host.lingering) };
-        if opens > now {
-            return Err(opens - now);
-        }
-        self.running += 1;
-        host.send(now, &Terms { priority: u16::MAX, ..Terms::default() }, &self.limits);
-        Ok(())
-    }
-
     /// When [`Scheduler::wake`] next has something to do.
     pub fn next_timer(&self) -> Option<Seconds> {
-        self.timers.first_key_value().map(|(key, _)| Seconds::from_bits(key.0))
+        self.timers.next()
     }
 
     pub fn wake(&mut self, now: Seconds) {
-        while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now.to_bits()) {
-            let (at, rested) = timer.remove();
+        while let Some((at, rested)) = self.timers.pop(now) {
             let seat = &mut self.seats[at];
             match rested {
                 Some(entry) => {
@@ -266,11 +200,11 @@ impl<J: Job> Scheduler<J> {
     /// Dismisses every waiting request that is cancelled.
     pub fn purge(&mut self, now: Seconds) {
         let cancelled = |rested: &Option<Entry<J>>| rested.as_ref().is_some_and(|entry| entry.job.is_cancelled());
-        for (_, (at, rested)) in self.timers.extract_if(.., |_, (_, rested)| cancelled(rested)) {
+        for (at, rested) in self.timers.remove(|(_, rested)| cancelled(rested)) {
             self.seats[at].host.resting -= 1;
             self.dismissed.extend(rested.map(|entry| (entry, None)));
         }
-        for at in 0..self.seats.len() {
+        for at in 0..self.seats.all().len() {
             self.seats[at].host.queue.remove(J::is_cancelled, |entry| self.dismissed.push((entry, None)));
             self.review(now, at);
         }
@@ -278,14 +212,14 @@ impl<J: Job> Scheduler<J> {
 
     /// The hosts whose requests are held up at their own wish, and for how much longer.
     pub fn waits(&self, now: Seconds) -> impl Iterator<Item = (&HostKey, Seconds)> {
-        let busy = self.seats.iter().map(|seat| &seat.host).filter(|host| !host.is_idle());
-        let waits = busy.map(move |host| (&host.key, host.paused_until() - now));
+        let busy = self.seats.all().iter().map(|seat| &seat.host).filter(|host| !host.is_idle());
+        let waits = busy.map(move |host| (&host.key, host.paused_until(host.running) - now));
         waits.filter(|(_, wait)| wait.is_finite() && *wait >= NOTABLE_WAIT)
     }
 
     #[cfg(test)]
     pub fn seats(&self) -> usize {
-        self.seats.len()
+        self.seats.all().len()
     }
 
     fn has_slot_for(&self, held: usize) -> bool {
@@ -308,47 +242,11 @@ impl<J: Job> Scheduler<J> {
             seat.host.queue.shrink();
         }
         let wake = (due > now && due.is_finite()).then_some(due);
-        if wake.map(Seconds::to_bits) != seat.timer.map(|key| key.0) {
+        if wake != seat.timer.map(Timer::due) {
             if let Some(old) = seat.timer {
-                self.timers.remove(&old);
+                self.timers.cancel(old);
             }
-            self.seats[at].timer = wake.map(|due| self.set_timer(due, at, None));
+            seat.timer = wake.map(|due| self.timers.set(due, (at, None)));
         }
-    }
-
-    fn set_timer(&mut self, due: Seconds, at: usize, rested: Option<Entry<J>>) -> TimerKey {
-        self.serial += 1;
-        let key = (due.to_bits(), self.serial);
-        self.timers.insert(key, (at, rested));
-        key
-    }
-
-    fn seat(&mut self, now: Seconds, key: &HostKey) -> usize {
-        if self.index.len() >= self.sweep_at {
-            self.forget_idle_hosts(now);
-        }
-        self.serial += 1;
-        let host = Host::new(key.clone(), &self.limits);
-        let seat = Seat { host, place: self.serial, stint_ends: None, ready: None, timer: None };
-        let at = self.vacant.pop().unwrap_or(self.seats.len());
-        match self.seats.get_mut(at) {
-            Some(vacant) => *vacant = seat,
-            None => self.seats.push(seat),
-        }
-        self.index.insert(key.clone(), at);
-        at
-    }
-
-    /// Keeps the newest idle hosts, and any that is still owed a pause.
-    fn forget_idle_hosts(&mut self, now: Seconds) {
-        let is_done = |host: &Host<J>| host.is_idle() && host.opens() <= now;
-        let mut idle: Vec<usize> = self.index.values().copied().filter(|&at| is_done(&self.seats[at].host)).collect();
-        idle.sort_unstable_by_key(|&at| self.seats[at].place);
-        idle.truncate(idle.len().saturating_sub(IDLE_HOSTS));
-        for &at in &idle {
-            self.index.remove(&self.seats[at].host.key);
-        }
-        self.vacant.append(&mut idle);
-        self.sweep_at = 2 * self.index.len().max(IDLE_HOSTS);
     }
 }
