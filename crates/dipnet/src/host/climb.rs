@@ -1,6 +1,7 @@
 //! The rate at which to go on after being refused, and how fast to raise it.
 
 use super::Seconds;
+use super::episode::Episode;
 
 /// The share of the measured rate at which a climb starts.
 const MARGIN: f64 = 0.95;
@@ -11,8 +12,6 @@ const LONG: f64 = 120.0;
 const WAITS_PER_CLIMB: f64 = 15.0;
 /// This many requests between named waits are the host's allowance, not merely a burst.
 const ALLOWANCE: f64 = 48.0;
-/// A first closure this long may be a passing outage. Taking it for a limit would cost far more than a second one.
-const ONE_OFF: Seconds = 1.9;
 
 /// The requests admitted in a span of time.
 #[derive(Clone, Copy, Debug)]
@@ -27,104 +26,100 @@ impl Sample {
     }
 }
 
-/// From a refusal to the next request that is admitted.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Episode {
-    pub began: Seconds,
-    /// The rate that was refused.
-    pub rate: f64,
-    /// The gap between requests meanwhile, and how often it has been widened.
-    pub gap: Seconds,
-    pub cuts: u32,
-    /// The longest wait that the host named, or 0.
-    pub wait: Seconds,
-    /// When the first request after the latest cut left.
-    pub probed: Seconds,
-}
-
-impl Episode {
-    /// The host was shut for a time, which chance would not explain.
-    pub fn is_closure(&self) -> bool {
-        self.wait > 0.0 || self.cuts > 5
-    }
-}
-
 /// A rate that rises with each success.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Climb {
     measured: f64,
     sample: Sample,
-    /// The best rate lately admitted across a named wait.
-    proven: f64,
     /// The successes that it takes to regain the measured rate, and those so far.
     length: f64,
     done: f64,
-    /// The host has shut for long enough to show that it counts in windows.
-    pub counts_windows: bool,
+    /// The best rate lately admitted across a named wait.
+    proven: f64,
+    /// What the host admitted before it first named a wait.
+    burst: Option<f64>,
 }
 
 impl Climb {
-    /// The climb that follows `last`, whose `sample` ended in `episode`.
+    fn new(measured: f64, sample: Sample, length: f64) -> Self {
+        let length = length.max((8.0 * sample.size).clamp(SHORT, LONG));
+        Self { measured, sample, length, done: 0.0, proven: 0.0, burst: None }
+    }
+
+    /// The climb that follows `last`, whose `sample` ended in a short `episode`.
     pub fn after(last: Option<Self>, episode: &Episode, sample: Sample) -> Self {
-        let closed = episode.probed - episode.began;
-        let counts_windows = episode.cuts > 3 && closed > 0.2 || last.is_some_and(|last| last.counts_windows);
-        let mut climb = Self { measured: sample.rate(), sample, proven: 0.0, length: 0.0, done: 0.0, counts_windows };
-        if episode.wait > 0.0 {
-            climb.allow_for_wait(last, episode);
-        } else if let Some(last) = last.filter(|_| sample.size < LONG / 4.0) {
-            climb.allow_for_small_sample(&last, episode);
-        } else if episode.cuts > 3 {
-            // Going too fast shows only as a window ends, so a climb must span a few.
-            let window = sample.size.min(10.0 * sample.rate() * closed);
-            climb.length = window * if last.is_some() { 3.0 } else { 1.5 };
-            if last.is_some() && sample.size >= LONG {
-                climb.measured = climb.measured.max(0.4 * episode.rate);
-            }
-        } else if sample.size >= 1.5 * LONG {
-            // A long climb's average lies well below the limit that it found.
-            climb.measured = climb.measured.max(0.85 * episode.rate);
+        let Some(last) = last else { return Self::guess(sample.rate(), sample) };
+        if sample.size < LONG / 4.0 {
+            return last.after_small_sample(episode, sample);
         }
-        if last.is_none() && closed > ONE_OFF && sample.size >= 4.0 {
-            (climb.measured, climb.length) = (episode.rate, 0.0);
-        }
-        climb.length = climb.length.max((8.0 * climb.sample.size).clamp(SHORT, LONG));
-        climb
+        // A climb's average lies below the limit that it found. If this guess is too high, the next sample is exact.
+        let least = if sample.size >= 0.4 * LONG && episode.cuts <= 2 { 0.9 * episode.rate } else { 0.0 };
+        Self::guess(sample.rate().max(least), sample)
+    }
+
+    /// A climb from `rate`, which is only a guess.
+    pub fn guess(rate: f64, sample: Sample) -> Self {
+        Self::new(rate, sample, 0.0)
+    }
+
+    /// A climb from the rate of a `window`. Going too fast shows only as one ends, so it spans many.
+    pub fn across(window: Sample) -> Self {
+        Self::new(window.rate(), window, (3.0 * window.size).max(20.0 * window.size.min(40.0)))
     }
 
     /// A count may be out by a request or two. If that explains the sample, it is pooled with the one before.
-    fn allow_for_small_sample(&mut self, last: &Self, episode: &Episode) {
-        let Sample { size, span } = self.sample;
-        if (size - last.sample.rate() * span).abs() <= 2.5 {
-            let rate = (last.sample.size + size) / (last.sample.span + span);
-            let size = (last.sample.size + size).min(LONG);
-            self.sample = Sample { size, span: size / rate };
-            self.measured = rate.min(0.97 * last.measured.max(episode.rate));
+    fn after_small_sample(&self, episode: &Episode, sample: Sample) -> Self {
+        let Sample { size, span } = sample;
+        if (size - self.sample.rate() * span).abs() <= 2.5 {
+            let rate = (self.sample.size + size) / (self.sample.span + span);
+            let size = (self.sample.size + size).min(LONG);
+            Self::guess(rate.min(0.97 * self.measured.max(episode.rate)), Sample { size, span: size / rate })
         } else {
             // At a low rate, a cut that chance has made too deep takes long to undo.
-            let least = if span > 0.2 && !episode.is_closure() { episode.rate / 3.0 } else { 0.0 };
-            self.measured = ((size + 0.5) / span).min(episode.rate).max(least);
+            let least = if span > 0.2 && episode.cuts <= 2 { episode.rate / 3.0 } else { 0.0 };
+            Self::guess(((size + 0.5) / span).min(episode.rate).max(least), sample)
         }
     }
 
     /// A named wait may be far longer than the limit calls for, so the truth lies between the average, which
     /// includes it, and the rate that was refused.
-    fn allow_for_wait(&mut self, last: Option<Self>, episode: &Episode) {
-        let Sample { size, span } = self.sample;
+    pub fn after_wait(last: Option<Self>, episode: &Episode, sample: Sample) -> Self {
         // Waits are rounded up to whole seconds, and windows are whole seconds long.
+        let Sample { size, span } = sample;
         let average = size / span.floor().max(episode.wait.min(span));
-        let earlier = last.map_or(0.0, |last| last.proven);
+        let sustained = last.and_then(|last| Some(last.sustained(size, last.burst?))).unwrap_or(0.0);
+        let (least, earlier) = (average.max(sustained), last.map_or(0.0, |last| last.proven));
         let is_disproved = episode.rate <= earlier && size < 3.0 * episode.rate;
-        self.proven = if is_disproved {
-            (size / episode.wait).clamp(0.5 * episode.rate, 0.97 * episode.rate)
+        let proven = if is_disproved {
+            least.max(size / episode.wait).clamp(0.5 * episode.rate, 0.97 * episode.rate)
         } else {
-            average.max(0.97 * earlier)
-        }
-        .min(episode.rate);
+            least.max(0.97 * earlier).min(episode.rate)
+        };
         let is_allowance = last.map_or(size >= ALLOWANCE, |last| (size - last.sample.size).abs() <= 0.1 * size);
-        let is_found = is_allowance || average < earlier || episode.rate < 1.3 * self.proven;
-        self.measured = if is_found { self.proven } else { (self.proven * episode.rate).sqrt() };
-        let is_sure = last.is_some() && (is_found || size >= ALLOWANCE);
-        self.length = if is_sure { WAITS_PER_CLIMB * episode.wait * self.measured } else { 3.0 * size };
+        let is_found = is_allowance || least < earlier || episode.rate < 1.3 * proven || sustained > average;
+        let guess = if is_found { proven } else { (proven * episode.rate).sqrt() };
+        // What has been sustained needs no margin.
+        let measured = if sustained >= proven { 1.04 * proven } else { guess };
+        let length = if last.is_some() && (is_found || size >= ALLOWANCE) {
+            WAITS_PER_CLIMB * episode.wait * measured
+        } else {
+            (3.0 * size).min(episode.wait * measured)
+        };
+        let burst = last.and_then(|last| last.burst).or(Some(size));
+        Self { measured, sample, length: length.max(SHORT), done: 0.0, proven, burst }
+    }
+
+    /// The least rate at which a bucket that holds `burst` must fill, to have admitted `size` requests of this climb.
+    fn sustained(&self, size: f64, burst: f64) -> f64 {
+        // Requests leave up to a window of connections ahead of the successes that drive the climb.
+        let sent = size.min(self.done + 32.0);
+        let (stride, mut span) = (size / 64.0, 0.0);
+        let stretches = (1..=64).map(|strides| {
+            let count = stride * f64::from(strides);
+            span += stride / Self { done: (sent - count).max(0.0), ..*self }.rate();
+            (count - burst) / span
+        });
+        stretches.fold(0.0, f64::max)
     }
 
     /// Level near the measured rate, and ever steeper beyond it, where the limit must have risen.

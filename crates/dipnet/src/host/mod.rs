@@ -4,6 +4,7 @@
 //! [`worker`] carries its decisions out on tasks. [`robots`] stands before both.
 
 mod climb;
+mod episode;
 mod key;
 #[cfg(feature = "browser")]
 mod load;
@@ -14,6 +15,7 @@ mod queue;
 mod quota;
 mod retry;
 pub(crate) mod robots;
+mod round;
 mod scheduler;
 #[cfg(test)]
 mod simulation;

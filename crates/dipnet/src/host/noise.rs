@@ -2,6 +2,8 @@
 
 /// The share of refusals that is always let pass, so that a stray bad URL slows nothing.
 const STRAY: f64 = 0.02;
+/// What each success earns, and the most: so that a few strays close together slow nothing either.
+const TRUST: (f64, f64) = (0.05, 3.0);
 /// A real limit is found in fewer cuts than this, each well below the last.
 const FUTILE_CUTS: u32 = 6;
 const WELL_BELOW: f64 = 0.88;
@@ -29,6 +31,8 @@ pub(super) struct Noise {
     share: f64,
     /// Refusals beyond that share.
     excess: f64,
+    /// Further refusals that are let pass while nothing suggests a limit.
+    trust: f64,
     served_in_a_row: u32,
     fall: Option<Fall>,
 }
@@ -40,6 +44,7 @@ impl Noise {
 
     pub fn served(&mut self) {
         self.excess = (self.excess - STRAY - 1.6 * self.share / (1.0 - self.share)).max(0.0);
+        self.trust = (self.trust + TRUST.0).min(TRUST.1);
         self.served_in_a_row = self.served_in_a_row.saturating_add(1);
         if f64::from(self.served_in_a_row) * self.share > 16.0 {
             self.doubt();
@@ -56,12 +61,13 @@ impl Noise {
     }
 
     /// Counts a refusal, and says whether chance explains it.
-    pub fn explains_refusal(&mut self) -> bool {
+    pub fn explains_refusal(&mut self, is_wary: bool) -> bool {
         self.served_in_a_row = 0;
         if let Some(fall) = &mut self.fall {
             fall.refused = fall.refused.saturating_add(1);
         }
-        let bearable = if self.share > 0.0 { 6.0 + 30.0 * self.share } else { 1.0 };
+        let trust = if is_wary { 0.0 } else { self.trust };
+        let bearable = if self.share > 0.0 { 6.0 + 30.0 * self.share } else { 1.0 + trust };
         self.excess = (self.excess + 1.0).min(bearable + 1.0);
         self.excess <= bearable
     }

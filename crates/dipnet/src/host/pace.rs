@@ -1,27 +1,31 @@
 //! Finding the rate that a host admits, from nothing but its refusals.
 //!
-//! An *episode* runs from a refusal to the next request that is admitted; meanwhile the gap between requests doubles
-//! with each further refusal. A limiter has nothing saved up when it refuses, so the requests admitted from the end of
-//! one episode to the end of the next measure its rate. The pace starts a little under that, and climbs.
+//! A limiter has nothing saved up when it refuses, so the requests admitted from the end of one [`Episode`] to the end
+//! of the next measure its rate. The pace starts a little under that, and climbs. A host that shuts altogether is
+//! measured over a whole [`Round`] instead.
 
 use super::Seconds;
-use super::climb::{Climb, Episode, Sample};
+use super::climb::{Climb, Sample};
+use super::episode::{Episode, LONGEST_GAP};
 use super::noise::Noise;
+use super::round::{FEW, Round};
 use super::spacing::Spacing;
 use super::window::Window;
 
 /// Beyond this many a second, a pace holds nothing back.
 const FASTEST: f64 = 100_000.0;
-/// A sample no larger than this may be only the last requests that a closing window let in.
-const SLIVER: f64 = 12.0;
-const LONGEST_GAP: Seconds = 5.0;
+/// Requests that leave this close together may arrive in either order.
+const OVERTAKING: Seconds = 0.004;
+/// A first closure this long may be a passing outage. Taking it for a limit would cost far more than a second one.
+/// A named wait is rounded up, so it must be a second longer.
+const ONE_OFF: Seconds = 0.9;
 
 /// What was so when a request left.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sent {
     pub at: Seconds,
     /// Counts the host's requests from 1.
-    number: u64,
+    pub number: u64,
     /// The requests in flight, this one included.
     among: usize,
 }
@@ -43,10 +47,12 @@ pub(super) struct Pace {
     refused: u64,
     /// The last request sent before the latest cut. Replies up to it show nothing about the new pace.
     cut: u64,
-    /// Where this sample began.
+    /// Where this sample began, and where this round did.
     mark: Mark,
-    /// Where the last sample of some size began, and when it ended.
-    solid: (Mark, Seconds),
+    opened: Mark,
+    round: Option<Round>,
+    /// How long the latest refusal took to come.
+    lag: Seconds,
     climb: Option<Climb>,
     episode: Option<Episode>,
     noise: Noise,
@@ -62,7 +68,9 @@ impl Pace {
             refused: 0,
             cut: 0,
             mark: Mark::default(),
-            solid: Default::default(),
+            opened: Mark::default(),
+            round: None,
+            lag: 0.0,
             climb: None,
             episode: None,
             noise: Noise::default(),
@@ -76,6 +84,11 @@ impl Pace {
 
     pub fn is_limited(&self) -> bool {
         self.episode.is_some() || self.climb.is_some() || self.window.is_tight()
+    }
+
+    /// How often the pace has been cut since a request was last admitted.
+    pub fn cuts(&self) -> u32 {
+        self.episode.map_or(0, |episode| episode.cuts)
     }
 
     fn gap(&self) -> Seconds {
@@ -92,12 +105,21 @@ impl Pace {
         }
         self.spacing.take(now, self.gap());
         self.last = Sent { at: now, number: self.last.number + 1, among };
+        if self.episode.is_none() && self.next_opening().is_some() {
+            // The next few go one by one, since they are likely to be refused.
+            self.spacing.set(self.spacing.due().max(now + 1.5 * self.lag + OVERTAKING));
+        }
         self.last
+    }
+
+    /// If this round is about used up: the earliest that the next may begin.
+    fn next_opening(&self) -> Option<Seconds> {
+        Some(self.opened.at + self.round?.spent(self.sample(self.opened, self.last.number, 0.0).size)?)
     }
 
     fn restart_sample(&mut self, at: Seconds) {
         self.mark = Mark { at, sent: self.last.number, refused: self.refused };
-        self.solid = (self.mark, at);
+        self.opened = self.mark;
     }
 
     pub fn served(&mut self, now: Seconds, sent: Sent) {
@@ -121,7 +143,7 @@ impl Pace {
 
     /// Forgets what was learned, from refusals that no pace would have prevented.
     pub fn abandon(&mut self) {
-        (self.episode, self.climb, self.spacing) = (None, None, Spacing::default());
+        (self.episode, self.climb, self.round, self.spacing) = (None, None, None, Spacing::default());
         self.window.release();
         self.restart_sample(self.last.at);
     }
@@ -142,47 +164,50 @@ impl Pace {
 
     /// A refusal, while `running` other requests are in flight. `wait` is what the host named, or 0.
     pub fn refused(&mut self, now: Seconds, sent: Sent, running: usize, wait: Seconds) {
-        if sent.number > self.cut + 1 {
-            // A request before this one has been admitted, though its reply is yet to come.
+        self.lag = now - sent.at;
+        let follows_probe = |episode: Episode| sent.at > episode.probed + OVERTAKING + 0.2 * self.lag;
+        if sent.number > self.cut + 1 && self.episode.is_some_and(follows_probe) {
+            // The probe would have been refused by now, so it was admitted and its reply is yet to come.
             self.end_episode();
         }
         self.refused += 1;
-        self.mark.refused += u64::from(sent.number <= self.mark.sent);
+        for mark in [&mut self.mark, &mut self.opened] {
+            mark.refused += u64::from(sent.number <= mark.sent);
+        }
+        if let Some(episode) = &mut self.episode {
+            episode.count(sent);
+            if self.last.number == self.cut {
+                // No probe leaves while refusals still stream in.
+                self.spacing.set(self.spacing.due().max(now + episode.gap.min(self.lag)));
+            }
+        }
         if sent.number <= self.cut {
             return;
         }
         let is_costly = wait > 0.0;
-        let is_stray = self.noise.explains_refusal() && self.episode.is_none() && !(is_costly && self.is_limited());
+        let is_foreseen = self.episode.is_some() || self.next_opening().is_some() || is_costly && self.is_limited();
+        let is_stray = self.noise.explains_refusal(is_costly || self.is_limited()) && !is_foreseen;
         let among = sent.among.max(running + 1);
         // A wrong guess at a limit on connections is cheap to find out, unless each refusal brings a pause.
         let may_guess = !is_costly || !self.window.has_served() || self.window.is_tight();
-        if self.episode.is_none()
-            && !self.climb.is_some_and(|climb| climb.counts_windows)
-            && may_guess
-            && self.window.is_crowd(among)
-        {
-            if !is_stray || self.window.is_tight() {
+        if self.episode.is_none() && self.round.is_none() && may_guess && self.window.is_crowd(among) {
+            // Where refusals come at any pace, heeding each would keep the window small for good.
+            if !is_stray || self.window.is_tight() && self.noise.share() == 0.0 {
                 self.window.cut(among, is_costly);
             }
             if is_costly && !is_stray {
                 self.restart_sample(now + wait);
             }
         } else if !is_stray {
-            self.slow_down(now, wait);
+            self.slow_down(now, sent, wait);
         }
     }
 
-    fn slow_down(&mut self, now: Seconds, wait: Seconds) {
+    fn slow_down(&mut self, now: Seconds, sent: Sent, wait: Seconds) {
         let rate =
             self.climb.map_or_else(|| self.sample(self.mark, self.last.number, now).rate(), |climb| climb.rate());
-        let fresh = Episode { began: now, rate, gap: rate.recip(), cuts: 0, wait, probed: now };
-        let episode = self.episode.get_or_insert(fresh);
-        // A long closure is probed more finely, since the time of its end goes into the next measure.
-        let growth = if now - episode.began < 0.3 { 2.0 } else { 1.4 };
-        episode.gap = (episode.gap * growth).min(LONGEST_GAP);
-        episode.cuts += 1;
-        episode.wait = episode.wait.max(wait);
-        self.spacing.set(now + episode.gap);
+        let fresh = Episode::new(sent, rate, self.next_opening());
+        self.spacing.set(self.episode.get_or_insert(fresh).cut(now, self.lag, wait, self.opened.at));
         self.cut = self.last.number;
         self.window.release();
     }
@@ -196,17 +221,32 @@ impl Pace {
 
     fn end_episode(&mut self) {
         let Some(episode) = self.episode.take() else { return };
-        let mut sample = self.sample(self.mark, self.cut, episode.probed);
-        // Replies overtake each other, so what seemed to be earlier episodes may have been the start of this one.
-        let (solid, solid_ended) = self.solid;
-        if sample.size > SLIVER {
-            self.solid = (self.mark, episode.probed);
-        } else if episode.is_closure() && episode.began - solid_ended < 0.1 * (episode.probed - episode.began) {
-            sample = self.sample(solid, self.cut, episode.probed);
+        let end = Mark { at: episode.probed, sent: self.cut, refused: self.refused };
+        let [sample, whole] = [self.mark, self.opened].map(|mark| self.sample(mark, end.sent, end.at));
+        let was_shut = episode.is_closure(sample.size);
+        let is_closure = was_shut || self.round.is_some_and(|round| round.is_ended_by(sample));
+        let is_one_off =
+            self.climb.is_none() && episode.length() > ONE_OFF + episode.wait.min(1.0) && whole.size >= FEW;
+        let round = Round::after(self.round, &episode, whole, self.lag).filter(|_| is_closure);
+        self.climb = if let Some((round, climb)) = round {
+            self.round = Some(round);
+            Some(climb)
+        } else if episode.wait > 0.0 {
+            self.round = None;
+            Some(Climb::after_wait(self.climb, &episode, whole))
+        } else {
+            let climb = Climb::after(self.climb, &episode, sample);
+            let floor = self.round.as_mut().and_then(|round| round.floor(&climb));
+            self.round.take_if(|_| floor.is_none() && (is_closure || sample.size < FEW));
+            floor.or(Some(climb))
+        };
+        if !was_shut && self.climb.is_some_and(|climb| self.noise.is_futile(climb.rate())) {
+            (self.climb, self.round) = (None, None);
         }
-        let climb = Climb::after(self.climb, &episode, sample);
-        self.climb = Some(climb).filter(|climb| episode.is_closure() || !self.noise.is_futile(climb.rate()));
-        self.mark = Mark { at: episode.probed, sent: self.cut, refused: self.refused };
+        if is_one_off {
+            self.climb = Some(Climb::guess(episode.rate, whole));
+        }
+        (self.mark, self.opened) = (end, if is_closure { end } else { self.opened });
         self.spacing.set(self.spacing.due().min(self.last.at + self.gap()));
     }
 }

@@ -102,8 +102,9 @@ impl<J> Host<J> {
         self.pace.due().max(self.quota.due(in_flight))
     }
 
+    /// Once a probe is refused, the next come from the far end, lest a run of bad URLs pass for a host that is shut.
     pub fn pop(&mut self, now: Seconds) -> Option<Entry<J>> {
-        self.queue.pop(now, self.outage.as_ref().is_some_and(Outage::probes_far_end))
+        self.queue.pop(now, self.pace.cuts() > 1 || self.outage.as_ref().is_some_and(Outage::probes_far_end))
     }
 
     /// Queues a request again, ahead of those that have not been tried unless the host is failing them all.
@@ -222,8 +223,10 @@ impl<J> Host<J> {
             return None;
         }
         let is_first = tries.refusals == 0;
-        let follows_refusal = self.outage.is_some();
-        let served_since = is_first || self.last_served > tries.refused_at;
+        let is_probe = self.pace.cuts() > 0;
+        let follows_refusal = self.outage.is_some() || is_probe;
+        // The refusal of a probe says nothing about its URL.
+        let served_since = is_first || self.last_served > tries.refused_at && !is_probe;
         tries.refused_at = now;
         if is_first {
             self.refused += 1;

@@ -78,7 +78,9 @@ impl Window {
     /// Whether a request turned away as one of `among` met a crowd that the host has seldom served.
     pub fn is_crowd(&self, among: usize) -> bool {
         let served = self.latest().filter(|&(served, _)| usize::from(served) >= among).count();
-        let is_disproved = self.is_tight() && self.regained > 2;
+        // Cuts far below what has been served at once come from a host that is shut, not from one that is full.
+        let far_above = self.latest().filter(|&(served, _)| usize::from(served) > 2 * self.size).count();
+        let is_disproved = self.is_tight() && (self.regained > 2 || 2 * far_above >= self.latest.len());
         among > 1 && served * 4 <= self.latest().len() && !is_disproved
     }
 

@@ -17,6 +17,8 @@ use super::{HostKey, Seconds};
 use crate::fault::Fault;
 
 const DEFAULTS: Limits = Limits { slots: 256, reserve: 32, per_host: None, interval: 0.0, max_wait: 600.0 };
+/// The time that a request takes to reach a server close by.
+const NEAR: Seconds = 0.0002;
 
 /// A request: its number, and its host's.
 #[derive(Clone, Copy)]
@@ -64,7 +66,7 @@ struct Record {
 impl Simulation {
     fn new(limits: Limits) -> Self {
         let (tries, terms) = (Tries::new(3, true), Terms::default());
-        Self { scheduler: Scheduler::new(limits), pages: 0, travel: 0.0002, jitter: 0.0003, tries, terms }
+        Self { scheduler: Scheduler::new(limits), pages: 0, travel: NEAR, jitter: 0.0003, tries, terms }
     }
 
     /// Queues `count` more pages.

@@ -1,6 +1,10 @@
 //! Time taken and requests refused under each kind of limit, with default settings.
 
-use super::servers::{Arrival, Tells, bucket, connections, fault, ok, refusal, retry_after, windows};
+use std::collections::VecDeque;
+
+use super::servers::{
+    Arrival, Tells, bucket, connections, fault, ok, refusal, retry_after, sliding, weighted, windows,
+};
 use super::*;
 use crate::FaultKind::{Connect, Content};
 use crate::fault::Retry::{Passing, Pushback};
@@ -13,13 +17,42 @@ const USUAL: Target = (1.25, 0.05);
 /// Fetches `pages` from a few servers, on a steady and a jittery network. `server` is given a share from 0 to 1.
 #[track_caller]
 fn meets<S: Server>(case: &str, target: Target, pages: usize, shortest: Seconds, server: impl Fn(f64) -> S) {
+    meets_at(NEAR, case, target, pages, |_| shortest, server);
+}
+
+/// The same on a network that takes `travel` each way, where the `shortest` time depends on the server.
+#[track_caller]
+fn meets_at<S: Server>(
+    travel: Seconds,
+    case: &str,
+    target: Target,
+    pages: usize,
+    shortest: impl Fn(S) -> Seconds,
+    server: impl Fn(f64) -> S,
+) {
     for (seed, jitter) in [(0, 0.0003), (3, 0.002), (6, 0.0003)] {
-        let simulation = Simulation { jitter, ..Simulation::new(DEFAULTS) };
-        let record = simulation.add(0, pages).run(seed, server(seed as f64 / 10.0));
+        let (simulation, share) = (Simulation { travel, jitter, ..Simulation::new(DEFAULTS) }, seed as f64 / 10.0);
+        let record = simulation.add(0, pages).run(seed, server(share));
         assert_eq!(record.failed(), [0; 0], "{case}, seed {seed}");
-        let (time, refused) = (record.time() / shortest, record.refused());
+        let (time, refused) = (record.time() / shortest(server(share)), record.refused());
         assert!(time <= target.0 && refused <= target.1, "{case}, seed {seed}: {time:.2}x, {refused:.3} refused");
     }
+}
+
+/// The time taken by a client with 32 connections that asks again every `step`, and is refused at no cost.
+fn ideal(mut server: impl Server, pages: usize, travel: Seconds, step: Seconds) -> Seconds {
+    let (mut free, mut now) = (VecDeque::from([0.0; 32]), 0.0_f64);
+    for page in 0..pages {
+        now = free.pop_front().unwrap_or(now).max(now);
+        loop {
+            let answer = server(Arrival { at: now + travel, page, host: 0, attempt: 1 });
+            if answer.result.is_ok() {
+                break free.push_back(now + answer.takes + 2.0 * travel);
+            }
+            now += step;
+        }
+    }
+    free[31]
 }
 
 #[test]
@@ -32,6 +65,7 @@ fn token_buckets() {
         (150.0, 15.0, 0.0, 2000, (1.1, 0.03)),
         (150.0, 15.0, 0.15, 2000, (1.1, 0.03)),
         (150.0, 1.0, 0.02, 1000, (1.8, 0.03)),
+        (10.0, 1.0, 0.02, 600, USUAL),
         (1.0, 1.0, 0.05, 600, USUAL),
         (5.0, 5.0, 0.02, 600, USUAL),
         (20.0, 20.0, 0.5, 1000, USUAL),
@@ -47,7 +81,7 @@ fn token_buckets() {
 #[test]
 fn a_bucket_that_refuses_in_other_ways() {
     let page = Answer { takes: 0.02, ..fault(Content, Pushback(None)) };
-    for (case, refusal, target) in [("200 page", page, (1.1, 0.03)), ("Retry-After", retry_after(1.0), (1.4, 0.01))] {
+    for (case, refusal, target) in [("200 page", page, (1.1, 0.03)), ("Retry-After", retry_after(1.0), (1.25, 0.01))] {
         meets(case, target, 2000, 2000.0 / 150.0, |_| bucket(|_| 150.0, 15.0, 0.02, refusal.clone()));
     }
 }
@@ -84,8 +118,44 @@ fn fixed_windows() {
 }
 
 #[test]
+fn windows_of_every_size_and_kind() {
+    // Limit, length, time to serve, time to travel.
+    let cases = [
+        (1, 1.0, 0.02, NEAR),
+        (10, 10.0, 0.2, NEAR),
+        (15, 0.5, 0.001, NEAR),
+        (60, 1.0, 0.01, 0.025),
+        (60, 2.0, 0.0, 0.1),
+        (100, 1.0, 0.001, NEAR),
+        (100, 1.0, 0.02, NEAR),
+        (100, 1.0, 0.2, NEAR),
+        (130, 1.3, 0.02, NEAR),
+        (200, 0.5, 0.02, NEAR),
+        (300, 10.0, 0.02, NEAR),
+        (500, 5.0, 0.2, NEAR),
+        (1000, 10.0, 0.01, 0.025),
+        (2000, 1.0, 0.001, NEAR),
+    ];
+    for (limit, length, takes, travel) in cases {
+        let (pages, step) = (2000.max(4 * limit as usize), length / (limit as f64).clamp(4.0, 100.0));
+        // Weighted windows with slow replies are a known weak spot.
+        for kind in ["fixed", "sliding", "weighted"].into_iter().filter(|&kind| kind != "weighted" || takes < 0.1) {
+            let server = |gone| -> Box<dyn Server> {
+                match kind {
+                    "fixed" => Box::new(windows(limit, length, gone, takes, Tells::Nothing)),
+                    "sliding" => Box::new(sliding(limit, length, takes)),
+                    _ => Box::new(weighted(limit, length, gone, takes)),
+                }
+            };
+            let case = format!("{kind}, {limit} in {length} s, {takes} s, {travel} s away");
+            meets_at(travel, &case, USUAL, pages, |server| ideal(server, pages, travel, step), server);
+        }
+    }
+}
+
+#[test]
 fn refusals_at_random_are_no_limit() {
-    for (share, time) in [(0.01, 2.5), (0.05, 3.0), (0.1, 3.0), (0.3, 4.0)] {
+    for (share, time) in [(0.01, 1.25), (0.05, 3.0), (0.1, 3.0), (0.3, 4.0)] {
         let shortest = 4000.0 * 0.02 / 32.0 / (1.0 - share);
         let server = move |_: Arrival| if fastrand::f64() < share { refusal() } else { ok(0.02) };
         meets(&format!("{share} refused"), (time, 2.0 * share), 4000, shortest, |_| server);

@@ -71,8 +71,8 @@ fn bad_urls_fail_soon_and_slow_little() {
         (vec![3, 4, 500, 998, 999], refusal(), 1.5),
         ((0..1000).step_by(20).collect(), refusal(), 3.0),
         ((990..1000).collect(), refusal(), 1.5),
-        ((400..450).collect(), refusal(), 10.0),
-        ((100..900).collect(), refusal(), 30.0),
+        ((400..450).collect(), refusal(), 2.0),
+        ((100..900).collect(), refusal(), 2.0),
     ];
     for (bad, answer, within) in cases {
         let record = pages(1000).run(0, |it: Arrival| if bad.contains(&it.page) { answer.clone() } else { ok(0.02) });
@@ -189,6 +189,19 @@ fn a_host_keeps_its_slot_while_it_has_work() {
         let hosts: std::collections::BTreeSet<_> = stretch.iter().map(|sent| sent.2).collect();
         assert!(hosts.len() <= 8, "{hosts:?}");
     }
+}
+
+#[cfg(feature = "browser")]
+#[test]
+fn a_load_does_not_wait_for_news_from_its_own_page() {
+    let mut scheduler = pages(2).scheduler;
+    let (first, quota) =
+        (scheduler.next(0.0).unwrap(), Some(crate::host::quota::Announced { remaining: 0, reset: 1.0 }));
+    scheduler.end(0.1, first, &mut Ok(()), Notes { quota, ..Notes::default() });
+    scheduler.wake(1.0);
+    let page = scheduler.next(1.0).unwrap();
+    scheduler.linger(page.host, true);
+    assert_eq!(scheduler.start_load(2.0, page.host), Ok(()));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Models of the ways in which servers limit their clients.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::FaultKind;
@@ -98,5 +99,33 @@ pub fn windows(limit: u64, length: Seconds, gone: f64, takes: Seconds, tells: Te
         used += 1;
         let quota = Announced { remaining: limit - used, reset: at + takes + wait };
         Answer { quota: (tells == Tells::Headers).then_some(quota), ..ok(takes) }
+    }
+}
+
+/// Admits `limit` requests in any `length` of time.
+pub fn sliding(limit: u64, length: Seconds, takes: Seconds) -> impl Server {
+    let mut admitted = VecDeque::new();
+    move |Arrival { at, .. }| {
+        while admitted.pop_front_if(|then| *then <= at - length).is_some() {}
+        if admitted.len() as u64 == limit {
+            return refusal();
+        }
+        admitted.push_back(at);
+        ok(takes)
+    }
+}
+
+/// The usual cheap stand-in for [`sliding`]: fixed windows, of which the last counts for less as this one passes.
+pub fn weighted(limit: u64, length: Seconds, gone: f64, takes: Seconds) -> impl Server {
+    let (mut ends, mut used, mut before) = (length * (1.0 - gone), 0.0, 0.0);
+    move |Arrival { at, .. }| {
+        while at >= ends {
+            (ends, used, before) = (ends + length, 0.0, used);
+        }
+        if used + before * (ends - at) / length >= limit as f64 {
+            return refusal();
+        }
+        used += 1.0;
+        ok(takes)
     }
 }
