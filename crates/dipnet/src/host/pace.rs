@@ -228,23 +228,23 @@ impl Pace {
         let is_one_off =
             self.climb.is_none() && episode.length() > ONE_OFF + episode.wait.min(1.0) && whole.size >= FEW;
         let round = Round::after(self.round, &episode, whole, self.lag).filter(|_| is_closure);
-        self.climb = if let Some((round, climb)) = round {
+        let mut may_be_chance = !was_shut;
+        let climb = if let Some((round, climb)) = round {
             self.round = Some(round);
-            Some(climb)
+            climb
         } else if episode.wait > 0.0 {
             self.round = None;
-            Some(Climb::after_wait(self.climb, &episode, whole))
+            Climb::after_wait(self.climb, &episode, whole)
         } else {
             let climb = Climb::after(self.climb, &episode, sample);
             let floor = self.round.as_mut().and_then(|round| round.floor(&climb));
             self.round.take_if(|_| floor.is_none() && (is_closure || sample.size < FEW));
-            floor.or(Some(climb))
+            may_be_chance &= floor.is_none();
+            floor.unwrap_or(climb)
         };
-        if !was_shut && self.climb.is_some_and(|climb| self.noise.is_futile(climb.rate())) {
+        self.climb = Some(if is_one_off { Climb::guess(episode.rate, whole) } else { climb });
+        if may_be_chance && self.noise.is_futile(climb.rate()) {
             (self.climb, self.round) = (None, None);
-        }
-        if is_one_off {
-            self.climb = Some(Climb::guess(episode.rate, whole));
         }
         (self.mark, self.opened) = (end, if is_closure { end } else { self.opened });
         self.spacing.set(self.spacing.due().min(self.last.at + self.gap()));

@@ -11,7 +11,7 @@ use self::seats::{Rank, Seats};
 use self::timers::{Timer, Timers};
 use super::pace::Sent;
 use super::queue::{Entry, Place, Terms};
-use super::state::{Host, Notes};
+use super::state::Notes;
 use super::{HostKey, Seconds};
 use crate::fault::Fault;
 
