@@ -1,6 +1,8 @@
 //! Trying a job out: a few requests for each step, and nothing written.
 
 mod explain;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -64,7 +66,7 @@ pub struct TriedRequest {
     pub row_count: u64,
     /// The first of them.
     pub rows: Vec<TriedRow>,
-    /// The next page's URL.
+    /// The next page's URL, or what changes if the URL does not.
     pub next: Option<String>,
     /// The links that `follow` found, before its limits are applied.
     pub links: Vec<String>,
@@ -191,8 +193,7 @@ impl Trier<'_> {
         let extracted = step.extract(input, request.as_ref().zip(reply))?;
         tried.row_count = extracted.rows.len() as u64;
         tried.links = extracted.links.iter().map(|link| self.masked(link.as_str())).collect();
-        tried.next =
-            extracted.next.as_ref().map(|next| self.masked(&step.asked(next, step.request(next).ok().as_ref())));
+        tried.next = extracted.next.as_ref().map(|next| self.next_page(step, request.as_ref(), next));
         gained.next = extracted.next;
         for mut made in extracted.rows.into_iter().take(ROWS_GIVEN) {
             let fields = self.fields(step, input, &made);
@@ -226,6 +227,29 @@ impl Trier<'_> {
         let call =
             Call { charset: step.charset, render: step.render.clone(), retries: Some(0), rate, ..Call::new(request) };
         self.net.call(call).await
+    }
+
+    /// How the request for `next` differs from the one `before` it.
+    fn next_page(&self, step: &CompiledStep, before: Option<&Outgoing>, next: &Input) -> String {
+        let request = step.request(next).ok();
+        let Some((before, after)) = before.zip(request.as_ref()).filter(|(before, after)| before.url == after.url)
+        else {
+            return self.masked(&step.asked(next, request.as_ref()));
+        };
+        let changes = [
+            (before.method != after.method, "another method"),
+            (before.body != after.body, "another body"),
+            (before.headers != after.headers, "other headers"),
+        ];
+        let changes: Vec<_> = changes.into_iter().filter_map(|(changed, words)| changed.then_some(words)).collect();
+        let mut said = match changes.is_empty() {
+            true => "the same request".to_owned(),
+            false => format!("the same URL with {}", changes.join(" and ")),
+        };
+        for (name, value) in next.paging.iter().flat_map(|paging| paging.values.iter()) {
+            said += &format!(", {name} = {}", explain::excerpt(&self.masked(&explain::text(value))));
+        }
+        said
     }
 
     /// The fields that the step set. One that only passes rows on shows them whole.
