@@ -8,6 +8,9 @@ use crate::http::hop::is_within;
 /// As in browsers, for the name and value together.
 const MAX_BYTES: usize = 4096;
 
+/// As in browsers, a longer `Path` is passed over.
+const MAX_PATH: usize = 1024;
+
 const HTTP_ONLY: &str = "#HttpOnly_";
 
 /// Under a country's two letters, these labels are registries rather than sites: `co.uk`, `com.cn`.
@@ -52,11 +55,12 @@ impl Cookie {
             _ => None,
         };
         let folder = url.path().rsplit_once('/').map(|(folder, _)| folder).filter(|folder| !folder.is_empty());
+        let path = attributes.path().filter(|path| path.starts_with('/') && path.len() <= MAX_PATH);
         let by_age = attributes.max_age().map(|age| now.saturating_add(age.whole_seconds()));
         let cookie = Self {
             subdomains: domain.is_some(),
             domain: domain.unwrap_or_else(|| host.to_owned()),
-            path: attributes.path().filter(|path| path.starts_with('/')).or(folder).unwrap_or("/").to_owned(),
+            path: path.or(folder).unwrap_or("/").to_owned(),
             secure: attributes.secure().unwrap_or(false),
             http_only: attributes.http_only().unwrap_or(false),
             expires: by_age.or_else(|| Some(attributes.expires_datetime()?.unix_timestamp())),

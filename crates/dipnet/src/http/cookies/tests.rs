@@ -104,3 +104,10 @@ fn files_are_read_as_they_are_exported() {
         assert!(message.contains(words) && !message.contains("hunter2"), "{message}");
     }
 }
+
+#[test]
+fn an_endless_path_is_not_kept() {
+    let header = format!("a=1; Path=/{}", "x".repeat(2000));
+    let cookie = Cookie::from_header(header.as_bytes(), &"http://a.test/b/c".parse().unwrap(), 0);
+    assert_eq!(cookie.unwrap().path, "/b");
+}
