@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use h2::{Reason, RecvStream, client};
+use h2::{Reason, RecvStream, SendStream, client};
 use http::{HeaderMap, Method, Request, Uri, header};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
@@ -29,6 +29,9 @@ const STREAM_WINDOW: u32 = 8 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const MAX_FRAME: u32 = 256 << 10;
 const MAX_HEADER_BYTES: u32 = 256 << 10;
+
+/// A larger body is handed over as it leaves, so that a slow upload is not taken for silence.
+const SMALL_UPLOAD: usize = 64 << 10;
 
 /// One task serves a connection, so more streams than this are better spread over several.
 const MAX_STREAMS: usize = 100;
@@ -67,8 +70,9 @@ impl Connection {
         })
         .await?;
         let task = tokio::spawn(async move {
-            // Requests that are ready go first, so that they leave in one write. Each stream hears of an error by itself.
+            // Each stream hears of an error by itself.
             while !run_until_woken(&mut driver).await {
+                // Requests that are ready go first, so that they leave in one write.
                 give_way().await;
             }
             drop(permit);
@@ -125,22 +129,32 @@ impl Stream {
             .map_err(|error| Fault::new(FaultKind::Url, format!("the URL cannot be sent: {error}")))?;
         *request.headers_mut() = headers;
 
-        let (body, reused) = (hop.body(), self.connection.used.load(Relaxed));
+        let (mut body, reused) = (hop.body(), self.connection.used.load(Relaxed));
         let (mut reply, mut upload) =
             self.connection.sender.clone().send_request(request, body.is_empty()).map_err(|error| {
                 self.connection.retired.store(true, Relaxed);
                 self.no_reply(&error, reused).retry(Retry::Unsent)
             })?;
-        if !body.is_empty() {
-            // If the stream has failed, the reply says how.
-            let _ = upload.send_data(body, true);
+        if body.len() > SMALL_UPLOAD {
+            upload.reserve_capacity(body.len());
+        } else {
+            hand_over(&mut upload, &mut body, usize::MAX);
         }
         clock.end_silence();
         let reply = poll_fn(|cx| match Pin::new(&mut reply).poll(cx) {
             Poll::Ready(reply) => Poll::Ready(reply.map_err(|error| self.no_reply(&error, reused))),
-            Poll::Pending => self.poll_expired(cx, clock).map(Err),
+            Poll::Pending => {
+                while !body.is_empty()
+                    && let Poll::Ready(Some(Ok(room))) = upload.poll_capacity(cx)
+                {
+                    hand_over(&mut upload, &mut body, room);
+                    clock.end_silence();
+                }
+                self.poll_expired(cx, clock).map(Err)
+            }
         });
         let (parts, data) = reply.await?.into_parts();
+        hand_over(&mut upload, &mut body, usize::MAX);
         self.connection.used.store(true, Relaxed);
         let length = match hop.method == Method::HEAD || data.is_end_stream() {
             true => Some(0),
@@ -190,6 +204,15 @@ impl Stream {
             _ => Retry::Passing,
         };
         Fault::new(FaultKind::Connect, format!("the HTTP/2 stream ended before a reply came: {error}")).retry(retry)
+    }
+}
+
+/// Queues at most `room` bytes of what is left of a request's body.
+fn hand_over(upload: &mut SendStream<Bytes>, body: &mut Bytes, room: usize) {
+    if room > 0 && !body.is_empty() {
+        let piece = body.split_to(room.min(body.len()));
+        // If the stream has failed, the reply says how.
+        let _ = upload.send_data(piece, body.is_empty());
     }
 }
 

@@ -86,7 +86,6 @@ impl Lane {
             handshake: tokio::sync::Mutex::default(),
             spoke_http1: false.into(),
             fell_back: false.into(),
-
             waiting,
         })
     }

@@ -22,7 +22,7 @@ pub(in crate::http) enum Framing {
 impl Framing {
     pub const ENDED: Self = Self::Length(0);
 
-    /// By RFC 9112, except that a length that is no number is passed over, as browsers do.
+    /// By RFC 9112, except that a length that is no number is passed over and a 205 needs none, as in browsers.
     pub fn of(head: &ReplyHead, answers_head_request: bool) -> Result<Self, &'static str> {
         if answers_head_request || matches!(head.status, 101 | 204 | 304) {
             return Ok(Self::ENDED);
@@ -34,6 +34,7 @@ impl Framing {
         match lengths.next() {
             Some(first) if lengths.all(|other| other == first) => Ok(Self::Length(first)),
             Some(_) => Err("it has two lengths that disagree"),
+            None if head.status == 205 => Ok(Self::ENDED),
             None => Ok(Self::UntilClose),
         }
     }

@@ -48,6 +48,8 @@ pub(super) struct Connection {
     used: bool,
     /// It can take another request once this reply has been read.
     persists: bool,
+    /// A write met the server's reset. The system reports that once, so to a read it looks like an orderly close.
+    was_reset: bool,
     pub public: bool,
     _permit: OwnedSemaphorePermit,
 }
@@ -62,6 +64,7 @@ impl Connection {
             alarm: Alarm::default(),
             used: false,
             persists: true,
+            was_reset: false,
             public: dialed.public,
             _permit: permit,
         })
@@ -102,9 +105,14 @@ impl Connection {
         let framing = Framing::of(&head, hop.method == Method::HEAD)
             .map_err(|why| no_reply(format!("the reply is not valid HTTP: {why}"), Retry::Passing))?;
         self.used = true;
-        self.persists &= framing != Framing::UntilClose && head.status != 101 && offers_to_persist(&head);
-        let length = if let Framing::Length(length) = framing { Some(length) } else { None };
-        let source = Source::One(Reading { framing, given: 0, connection: self, lane });
+        self.persists &= may_persist(&head, framing);
+        let owes_upload = self.unsent.is_some() && head.status < 300;
+        // A wire that knows the length would let go of the connection at the body's last byte.
+        let length = match framing {
+            Framing::Length(length) if !owes_upload => Some(length),
+            _ => None,
+        };
+        let source = Source::One(Reading { framing, given: 0, owes_upload, connection: self, lane });
         let wire = Wire::new(source, length, framing != Framing::UntilClose);
         Ok(Answer { status: head.status, headers: head.headers, wire })
     }
@@ -142,11 +150,7 @@ impl Connection {
         clock: &mut Clock,
         expected: Option<usize>,
     ) -> Poll<Result<io::Result<usize>, Fault>> {
-        if let Poll::Ready(sent) = self.poll_send(cx) {
-            // After a failed write, reading finds the server's refusal, or else the cause.
-            self.persists &= sent.is_ok();
-            self.unsent = None;
-        }
+        self.go_on_sending(cx);
         match self.poll_read(cx, expected) {
             Poll::Pending => clock.poll_expired(&mut self.alarm, self.moved, cx).map(Err),
             // Many servers close TLS without saying so. HTTP's own framing still shows a body that was cut.
@@ -159,6 +163,16 @@ impl Connection {
                 } else {
                     Ok(read)
                 })
+            }
+        }
+    }
+
+    /// After a failed write, reading finds the server's refusal, or else the cause.
+    fn go_on_sending(&mut self, cx: &mut Context<'_>) {
+        if let Poll::Ready(sent) = self.poll_send(cx) {
+            self.unsent = None;
+            if let Err(error) = sent {
+                (self.persists, self.was_reset) = (false, error.kind() == ErrorKind::ConnectionReset);
             }
         }
     }
@@ -191,9 +205,15 @@ impl Connection {
     }
 }
 
-fn offers_to_persist(head: &ReplyHead) -> bool {
+fn may_persist(head: &ReplyHead, framing: Framing) -> bool {
+    let end_is_sure = match framing {
+        Framing::UntilClose => false,
+        // Something on the way may have ended this body elsewhere (RFC 9112, section 6.1).
+        Framing::ChunkSize => !head.is_old && head.headers.get(header::CONTENT_LENGTH).is_none(),
+        _ => head.status != 101,
+    };
     let says = |option: &[u8]| head.headers.list(header::CONNECTION).any(|word| word.eq_ignore_ascii_case(option));
-    !says(b"close") && (!head.is_old || says(b"keep-alive"))
+    end_is_sure && !says(b"close") && (!head.is_old || says(b"keep-alive"))
 }
 
 fn no_reply(message: String, retry: Retry) -> Fault {
@@ -204,6 +224,8 @@ fn no_reply(message: String, retry: Retry) -> Fault {
 pub(super) struct Reading {
     framing: Framing,
     given: u64,
+    /// The server accepted the request before all of it had left, so the exchange lasts until the rest has.
+    owes_upload: bool,
     connection: Box<Connection>,
     lane: Arc<Lane>,
 }
@@ -212,9 +234,12 @@ impl Reading {
     pub fn poll_data(&mut self, cx: &mut Context<'_>, clock: &mut Clock) -> Poll<Result<Option<Bytes>, Fault>> {
         loop {
             let data = self.framing.take(&mut self.connection.received).map_err(cut)?;
-            if data.is_some() || self.framing == Framing::ENDED {
-                self.given += data.as_ref().map_or(0, |bytes| bytes.len() as u64);
+            if let Some(bytes) = &data {
+                self.given += bytes.len() as u64;
                 return Poll::Ready(Ok(data));
+            }
+            if self.framing == Framing::ENDED {
+                return self.poll_uploaded(cx, clock).map_ok(|()| None);
             }
             let expected = match self.framing {
                 // A read that fills its room makes the runtime try another, so there is a byte to spare.
@@ -222,12 +247,24 @@ impl Reading {
                 _ => self.given.max(FIRST_READ as u64),
             };
             match ready!(self.connection.poll_receive(cx, clock, Some(expected.min(LARGEST_READ) as usize)))? {
+                Ok(0) if self.connection.was_reset => return Poll::Ready(Err(cut("the server reset the connection"))),
                 Ok(0) if self.framing.may_close() => (self.framing, self.connection.persists) = (Framing::ENDED, false),
                 Ok(0) => return Poll::Ready(Err(cut("the server closed the connection"))),
                 Ok(_) => {}
                 Err(error) => return Poll::Ready(Err(cut(&root_cause(&error)))),
             }
         }
+    }
+
+    fn poll_uploaded(&mut self, cx: &mut Context<'_>, clock: &mut Clock) -> Poll<Result<(), Fault>> {
+        let connection = &mut *self.connection;
+        if self.owes_upload {
+            connection.go_on_sending(cx);
+            if connection.unsent.is_some() {
+                return clock.poll_expired(&mut connection.alarm, connection.moved, cx).map(Err);
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Keeps the connection for another request, now that the whole body has been read.

@@ -43,6 +43,7 @@ fn a_reply_reads_the_same_however_it_is_split() {
         ("HTTP/1.1 200 OK\r\nContent-Length: 2, 2\r\n\r\nabc".into(), Ok("200 ab")),
         ("HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\nContent-Length: 2\r\n\r\nabc".into(), Ok("200 ab")),
         ("HTTP/1.1 204 None\r\nContent-Length: 2\r\n\r\n".into(), Ok("204 ")),
+        ("HTTP/1.1 205 Reset\r\n\r\nmore".into(), Ok("205 ")),
         ("HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nabc".into(), Err("cut")),
         ("HTTP/1.1 2000 OK\r\n\r\n".into(), Err("NotHttp")),
         ("<html>\r\n\r\n".into(), Err("NotHttp")),

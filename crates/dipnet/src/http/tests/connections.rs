@@ -75,3 +75,24 @@ async fn large_bodies_pass_both_ways_and_a_dropped_one_closes_its_connection() {
     drop(transport.send(&request, &How::default()).await.unwrap());
     until(|| server.open_connections() == 0).await;
 }
+
+#[tokio::test]
+async fn a_connection_is_kept_only_if_the_next_reply_is_sure_to_be_its_own() {
+    for (raw, connections) in [
+        ("1.1 200 OK\r\nContent-Length: 1\r\n\r\nx\r\n", 1),
+        ("1.0 200 OK\r\nContent-Length: 1\r\nConnection: Keep-Alive\r\n\r\nx", 1),
+        ("1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n", 1),
+        ("1.1 200 OK\r\nContent-Length: 1\r\n\r\nxHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\ny", 2),
+        ("1.1 200 OK\r\nContent-Length: 1\r\nConnection: a, close\r\n\r\nx", 2),
+        ("1.0 200 OK\r\nContent-Length: 1\r\n\r\nx", 2),
+        ("1.1 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Length: 99\r\n\r\n1\r\nx\r\n0\r\n\r\n", 2),
+        ("1.0 200 OK\r\nTransfer-Encoding: chunked\r\nConnection: keep-alive\r\n\r\n1\r\nx\r\n0\r\n\r\n", 2),
+    ] {
+        let server = Scripted::start(move |_| Answer::raw(format!("HTTP/{raw}")));
+        let transport = transport(Settings::default());
+        for _ in 0..2 {
+            assert_eq!(text(&transport, get(server.url())).await.unwrap(), "x", "{raw:?}");
+        }
+        assert_eq!(server.connections(), connections, "{raw:?}");
+    }
+}

@@ -6,6 +6,7 @@ mod proxies;
 mod redirects;
 mod replies;
 mod secure;
+mod uploads;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
