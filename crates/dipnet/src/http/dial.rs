@@ -144,7 +144,7 @@ impl Dialer {
         let stated = self.resolver.stated(target);
         // The proxy is told the address where the user chose it, or where its kind asks for that.
         let by_address = stated.is_some() || proxy.kind == Kind::Socks5;
-        let addresses = match (stated, proxy.kind) {
+        let mut addresses = match (stated, proxy.kind) {
             (Some(addresses), _) => addresses,
             (None, Kind::Socks5) => self.resolver.addresses(target, clock).await?,
             // A `socks5h` proxy is chosen so that no name is looked up here.
@@ -154,12 +154,16 @@ impl Dialer {
                 None => self.resolver.hint(target, clock).await,
             },
         };
+        if by_address {
+            let allowed = guard::admit(addresses, target, only_public)?;
+            addresses = Vec::from_iter(allowed.into_iter().min_by_key(IpAddr::is_ipv6));
+        }
         // A proxy may pick any of a name's addresses, so each must pass.
         for address in &addresses {
             guard::admit(vec![*address], target, only_public)?;
         }
         let public = addresses.is_empty() || addresses.iter().any(|address| guard::is_public(*address));
-        let address = addresses.iter().min_by_key(|address| address.is_ipv6()).filter(|_| by_address);
+        let address = addresses.first().filter(|_| by_address);
         let socket = async {
             let addresses = self.resolver.addresses(&proxy.target, clock).await?;
             let (socket, _) = self.connect(&proxy.target, addresses, clock).await?;

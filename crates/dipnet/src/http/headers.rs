@@ -9,6 +9,7 @@ use url::{Position, Url};
 use super::Jar;
 use super::hop::{Hop, authority, same_origin};
 use super::proxy::Proxy;
+use crate::request::Outgoing;
 use crate::{Error, Settings};
 
 /// Room for a usual request.
@@ -47,6 +48,10 @@ impl Defaults {
         self.0.iter().filter(|(name, _)| name == header::COOKIE).map(|(_, value)| value)
     }
 
+    pub fn asks_for_range(&self, request: &Outgoing) -> bool {
+        request.headers.contains_key(header::RANGE) || self.0.iter().any(|(name, _)| name == header::RANGE)
+    }
+
     /// `relay` is the proxy that will read these headers, if one will.
     pub fn for_hop(&self, hop: &Hop<'_>, host: &HeaderValue, jar: &Jar, relay: Option<&Proxy>) -> HeaderMap {
         let own = &hop.request.headers;
@@ -69,7 +74,8 @@ impl Defaults {
                 headers.append(name, value.clone());
             }
         }
-        if own.contains_key(header::RANGE) {
+        // Part of a compressed body cannot be decoded.
+        if self.asks_for_range(hop.request) {
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         let length = hop.body().len();

@@ -26,7 +26,7 @@ mod tunnel;
 
 use std::sync::Arc;
 
-use http::Method;
+use http::{HeaderValue, Method, header};
 use url::Url;
 
 pub(crate) use self::body::Body;
@@ -122,6 +122,9 @@ impl Transport {
         loop {
             let (head, wire) = self.exchange(&hop, &mut clock).await.map_err(|fault| hop.blame(fault))?;
             if (200..300).contains(&head.status) {
+                if how.file && head.status == 206 && !self.defaults.asks_for_range(request) {
+                    status::check_whole(&head)?;
+                }
                 let mut body = Body::new(wire, clock, &head, how.file, self.max_size);
                 if how.file && body.may_be_archive(&head) {
                     Box::pin(body.keep_as_published(&head)).await?;
@@ -138,7 +141,7 @@ impl Transport {
         let only_reads = matches!(hop.method, Method::GET | Method::HEAD);
         let mut need = Need {
             public: hop.guarded && !self.allow_private,
-            alone: hop.request.headers.contains_key(http::header::RANGE),
+            alone: hop.request.headers.contains_key(header::RANGE),
             recent: !only_reads,
             fresh: false,
         };
@@ -146,6 +149,10 @@ impl Transport {
         let mut may_detour = |route| detours.next().is_some() && self.proxies.has_stand_in(route, &hop.url);
         loop {
             let route = self.proxies.route(&hop.url);
+            let relay = route.proxy.filter(|proxy| proxy.relays(&hop.url));
+            // Some relays, such as tinyproxy, close after every reply without saying so, which would lose a POST.
+            let single_use = relay.is_some() && !only_reads;
+            need.fresh |= single_use;
             let lane = self.pool.lane(&hop.url, route.index)?;
             let link = match lane.take(need, clock.began()) {
                 Some(link) => link,
@@ -156,13 +163,17 @@ impl Transport {
                 },
             };
             let public = link.is_public();
-            let relay = route.proxy.filter(|proxy| proxy.relays(&hop.url));
-            let headers = self.defaults.for_hop(hop, lane.host(), &self.jar, relay);
+            let mut headers = self.defaults.for_hop(hop, lane.host(), &self.jar, relay);
+            if single_use {
+                headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
             let answer = match link {
                 Link::One(connection) => connection.send(hop, headers, relay.is_some(), lane, clock).await,
                 Link::Two(stream) => Box::pin(stream.send(hop, headers, clock)).await,
             };
-            if let (Ok(Answer { status: 407, .. }), Some(proxy)) = (&answer, relay) {
+            if let (Some(proxy), Ok(answer)) = (relay, &answer)
+                && tunnel::is_relays_refusal(answer)
+            {
                 let fault = tunnel::refused_login(proxy);
                 if may_detour(route) {
                     continue;

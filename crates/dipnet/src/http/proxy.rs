@@ -9,7 +9,7 @@ use http::{HeaderValue, header};
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use super::dial::Target;
 use super::headers::{self, basic_auth};
@@ -58,6 +58,10 @@ impl Proxy {
         };
         // Under a scheme that it does not know, `url` keeps every port as written.
         let url = Url::parse(&format!("proxy://{rest}")).map_err(|error| usage(&error))?;
+        // Else the user name and the password's start would pass for a host and port, and be looked up and shown.
+        if url[Position::BeforePath..].contains('@') {
+            return Err(usage(&"its host ends before the @"));
+        }
         let host = Host::parse(url.host_str().unwrap_or("")).map_err(|error| usage(&error))?;
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let given = settings.headers.iter().filter_map(|(name, value)| headers::parse(name, value).ok());

@@ -1,10 +1,11 @@
-//! What a status and rate-limit headers say about asking again.
+//! What a status and its headers say: whether the reply will do, and whether to ask again.
 
 use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
-use http::header::{DATE, RETRY_AFTER};
+use http::header::{CONTENT_RANGE, DATE, RETRY_AFTER};
 
+use super::body::cut;
 use crate::fault::{Fault, FaultKind, Retry};
 use crate::request::Head;
 
@@ -32,6 +33,18 @@ pub(super) fn fault(head: &Head) -> Fault {
     };
     let message = format!("HTTP {} {}{hint}", head.status, reason.unwrap_or("(an unknown status)"));
     Fault::new(FaultKind::Status, message).status(head.status).retry(retry)
+}
+
+/// Refuses a 206 that nobody asked for, if it says that it lacks some of the file's bytes.
+pub(super) fn check_whole(head: &Head) -> Result<(), Fault> {
+    let range = head.header(CONTENT_RANGE).and_then(|range| range.strip_prefix("bytes")).unwrap_or("");
+    let numbers: Vec<u64> = range.split(['-', '/', '=']).filter_map(|number| number.trim().parse().ok()).collect();
+    match numbers[..] {
+        [first, last, total] if first > 0 || last < total.saturating_sub(1) => {
+            Err(cut(&format!("the server sent only bytes {first} to {last} of {total}")).status(head.status))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Head {

@@ -12,7 +12,7 @@ use tokio_socks::tcp::Socks5Stream;
 use super::dial::{Socket, Target};
 use super::http1::head::{HeadReader, write_request};
 use super::proxy::{Kind, Proxy};
-use super::{root_cause, unsent};
+use super::{Answer, root_cause, unsent};
 use crate::fault::{Fault, FaultKind};
 
 /// Joins a socket that reaches the proxy to `target`, which is asked for by `address` if there is one.
@@ -80,6 +80,12 @@ async fn socks(socket: Socket, proxy: &Proxy, target: &Target, address: Option<S
 
 fn broke(proxy: &Proxy, error: &(dyn std::error::Error + 'static)) -> Fault {
     proxy.rest(unsent(FaultKind::Connect, format!("{}; check its scheme and port", root_cause(error))))
+}
+
+/// Whether a relay has refused the login. tinyproxy's 401 differs from a site's only in naming its sender.
+pub(super) fn is_relays_refusal(answer: &Answer) -> bool {
+    let from_tinyproxy = || answer.headers.get(header::SERVER).is_some_and(|name| name.starts_with(b"tinyproxy"));
+    answer.status == 407 || (answer.status == 401 && from_tinyproxy())
 }
 
 pub(super) fn refused_login(proxy: &Proxy) -> Fault {

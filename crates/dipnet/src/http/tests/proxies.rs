@@ -85,7 +85,7 @@ async fn a_relay_gets_the_whole_url_and_its_login() {
     let transport = transport(through(&[&format!("me:pw@{}", proxy.address())]));
     assert_eq!(text(&transport, get("http://user:secret@unknown.test/a?b#c")).await.unwrap(), "Basic bWU6cHc=");
     assert_eq!(proxy.targets(), ["http://unknown.test/a?b"]);
-    for wrong in ["ftp://me:hunter2@a.test", "http://me:hunter2/@a.test"] {
+    for wrong in ["ftp://me:hunter2@a.test", "http://me:hunter2/@a.test", "http://me:12#hunter2@a.test"] {
         let message = Transport::new(&through(&[wrong])).err().unwrap().to_string();
         assert!(message.contains("--proxy") && !message.contains("hunter2"), "{message}");
     }
@@ -100,7 +100,8 @@ async fn proxies_take_turns_and_a_dead_one_rests() {
         text(&transport, post("http://a.test/")).await.unwrap();
     }
     assert!(one.log().len().abs_diff(two.log().len()) <= 2);
-    assert_eq!((locked.log().len(), mock.connected.lock().len()), (1, 4));
+    let tries_of_the_dead = mock.connected.lock().iter().filter(|address| address.ip().to_string() == REFUSING).count();
+    assert_eq!((locked.log().len(), tries_of_the_dead), (1, 1));
 
     let fault = text(&super::transport(through(&[&dead, &dead])), get(one.url())).await.unwrap_err();
     assert!(fault.message.starts_with("the proxy") && fault.retry == Retry::Unsent, "{fault:?}");
@@ -141,4 +142,33 @@ async fn the_guard_judges_the_target_and_not_the_proxy() {
     assert_eq!(text(&transport, guarded("a.test")).await.unwrap(), "fine");
     assert!(transport.send(&get("http://a.test/"), &How::default()).await.unwrap().head.public);
     assert_eq!(proxy.log().len(), 2);
+}
+
+#[tokio::test]
+async fn a_kept_tunnel_is_judged_by_the_address_that_it_leads_to() {
+    let (server, log) = (Scripted::start(|_| Answer::ok("fine")), Log::default());
+    let asked = log.clone();
+    let port = listen(move |socket| serve_socks(socket, log.clone())).await;
+    let transport = transport(through(&[&format!("socks5://me:p%40@a.test:{port}")]));
+    for guarded in [false, true] {
+        text(&transport, Outgoing { guarded, ..get(named(&server, "mixed.test")) }).await.unwrap();
+    }
+    assert_eq!(*asked.lock(), ["10.0.0.1", PUBLIC]);
+}
+
+#[tokio::test]
+async fn a_relay_that_closes_unannounced_loses_no_post() {
+    let proxy = Scripted::start(|seen| if seen.turn == 1 { Answer::ok("fine") } else { Answer::close() });
+    let transport = transport(through(&[proxy.url()]));
+    for request in [get("http://a.test/"), post("http://a.test/"), post("http://a.test/")] {
+        assert_eq!(text(&transport, request).await.unwrap(), "fine");
+    }
+}
+
+#[tokio::test]
+async fn tinyproxys_401_is_told_from_a_sites() {
+    for (sender, kind) in [("tinyproxy/1.11.1", FaultKind::Connect), ("nginx", FaultKind::Status)] {
+        let proxy = Scripted::start(move |_| Answer::status(401).header("Server", sender));
+        assert_eq!(failure(&transport(through(&[proxy.url()])), get("http://a.test/")).await.0, kind);
+    }
 }

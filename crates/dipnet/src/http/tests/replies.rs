@@ -180,3 +180,23 @@ async fn a_request_has_the_headers_that_it_should() {
     assert_eq!((&sent[0], &sent[1..]), (&host, &rest.map(String::from)[..]));
     assert_eq!(text(&transport, Outgoing { method: Method::HEAD, ..get(server.url()) }).await.unwrap(), "");
 }
+
+#[tokio::test]
+async fn a_part_passes_for_a_file_only_if_it_was_asked_for() {
+    let server = Scripted::start(|seen| {
+        Answer::status(206).header("Content-Range", format!("bytes {}", &seen.path[1..])).body("part")
+    });
+    let how = How { file: true, ..How::default() };
+    let plain = transport(Settings::default());
+    let ranged = transport(Settings { headers: vec![("Range".into(), "bytes=0-3".into())], ..Settings::default() });
+    for (transport, range, fault) in [
+        (&plain, "0-3/4", None),
+        (&plain, "0-3/10", Some(FaultKind::Truncated)),
+        (&plain, "6-9/10", Some(FaultKind::Truncated)),
+        (&ranged, "0-3/10", None),
+    ] {
+        let result = read(transport, get(format!("{}/{range}", server.url())), &how).await;
+        assert_eq!(result.err().map(|fault| fault.kind), fault, "{range}");
+    }
+    assert_eq!(server.log()[3].header("accept-encoding"), Some("identity"));
+}
