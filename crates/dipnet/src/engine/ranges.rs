@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::{join, join_all};
-use http::header::{ACCEPT_RANGES, CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
+use http::header::{ACCEPT_RANGES, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
 use http::{HeaderValue, Method};
 use parking_lot::Mutex;
 
@@ -15,7 +15,7 @@ use super::watch::Traffic;
 use crate::FaultKind;
 use crate::fault::{Fault, Retry};
 use crate::host::Turn;
-use crate::http::{Body, How, Response};
+use crate::http::{Body, How, Response, Span};
 use crate::output::partial::{Partial, Version};
 use crate::request::{Head, Outgoing};
 
@@ -66,15 +66,10 @@ fn request_for(work: &Work, version: Option<&Version>, range: &Range<u64>) -> Ou
 /// Whether a reply starts where it was asked to, in the same version of the file. Not every server heeds `If-Range`.
 pub(super) fn continues(response: &Response, partial: &Partial, asked: &Range<u64>) -> bool {
     let (head, now) = (&response.head, described(&response.head));
-    let span = || {
-        let (span, total) = head.header(CONTENT_RANGE)?.trim().strip_prefix("bytes")?.split_once('/')?;
-        let (first, last) = span.trim_start_matches([' ', '=']).split_once('-')?;
-        Some((first.parse::<u64>().ok()?, last.parse::<u64>().ok()?, total.parse::<u64>().ok()?))
-    };
     let agree = |then: &Option<String>, now: &Option<String>| then.is_none() || now.is_none() || then == now;
-    partial.version().zip(span()).is_some_and(|(then, (first, last, total))| {
+    partial.version().zip(head.span()).is_some_and(|(then, Span { first, last, total })| {
         head.status == 206
-            && (first, total) == (asked.start, then.len)
+            && (first, total) == (asked.start, Some(then.len))
             && response
                 .body
                 .declared_len()

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_DISPOSITION, CONTENT_RANGE, CONTENT_TYPE};
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 
 use super::clock::Clock;
 use super::coding::{Coding, Decoder};
@@ -155,7 +155,7 @@ impl Body {
 
     /// Leaves an archive's compression on, unless the server has compressed the archive a second time.
     pub(super) async fn keep_as_published(&mut self, head: &Head) -> Result<(), Fault> {
-        let from_start = head.status != 206 || head.header(CONTENT_RANGE).is_some_and(|range| range.contains(" 0-"));
+        let from_start = head.status != 206 || head.span().is_some_and(|span| span.first == 0);
         let mut start = Vec::new();
         while start.len() < PEEK
             && let Some(bytes) = poll_fn(|cx| self.wire.poll_data(cx, &mut self.clock)).await?

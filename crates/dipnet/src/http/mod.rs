@@ -42,6 +42,7 @@ use self::lane::{Link, Need};
 use self::pool::Pool;
 pub(crate) use self::pool::socket_budget;
 use self::proxy::Proxies;
+pub(crate) use self::status::Span;
 #[cfg(any(feature = "redis", feature = "s3"))]
 pub(crate) use self::tls::choose_crypto;
 use crate::fault::{Fault, FaultKind, Retry};

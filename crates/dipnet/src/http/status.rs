@@ -37,17 +37,31 @@ pub(super) fn fault(head: &Head) -> Fault {
 
 /// Refuses a 206 that nobody asked for, if it says that it lacks some of the file's bytes.
 pub(super) fn check_whole(head: &Head) -> Result<(), Fault> {
-    let range = head.header(CONTENT_RANGE).and_then(|range| range.strip_prefix("bytes")).unwrap_or("");
-    let numbers: Vec<u64> = range.split(['-', '/', '=']).filter_map(|number| number.trim().parse().ok()).collect();
-    match numbers[..] {
-        [first, last, total] if first > 0 || last < total.saturating_sub(1) => {
-            Err(cut(&format!("the server sent only bytes {first} to {last} of {total}")).status(head.status))
+    match head.span() {
+        Some(Span { first, last, total }) if first > 0 || total.is_some_and(|total| last < total.saturating_sub(1)) => {
+            let of = total.map_or_else(String::new, |total| format!(" of {total}"));
+            Err(cut(&format!("the server sent only bytes {first} to {last}{of}")).status(head.status))
         }
         _ => Ok(()),
     }
 }
 
+/// The part of a file that a 206 holds.
+pub(crate) struct Span {
+    pub first: u64,
+    pub last: u64,
+    pub total: Option<u64>,
+}
+
 impl Head {
+    /// Reads `Content-Range`, which some servers write with `=`, as in a request.
+    pub fn span(&self) -> Option<Span> {
+        let (span, total) = self.header(CONTENT_RANGE)?.trim().strip_prefix("bytes")?.split_once('/')?;
+        let (first, last) = span.trim_start_matches([' ', '=']).split_once('-')?;
+        let number = |text: &str| text.trim().parse().ok();
+        Some(Span { first: number(first)?, last: number(last)?, total: number(total) })
+    }
+
     /// The requests that remain and the time until more are allowed, if rate-limit headers give both.
     pub fn quota(&self) -> Option<(u64, Duration)> {
         let limit = RateLimit::read(self);

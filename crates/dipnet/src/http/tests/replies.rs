@@ -194,6 +194,7 @@ async fn a_part_passes_for_a_file_only_if_it_was_asked_for() {
         (&plain, "0-3/10", Some(FaultKind::Truncated)),
         (&plain, "6-9/10", Some(FaultKind::Truncated)),
         (&ranged, "0-3/10", None),
+        (&plain, "6-9/*", Some(FaultKind::Truncated)),
     ] {
         let result = read(transport, get(format!("{}/{range}", server.url())), &how).await;
         assert_eq!(result.err().map(|fault| fault.kind), fault, "{range}");
