@@ -68,7 +68,16 @@ impl Cookie {
             value: value.to_owned(),
         };
         let fits = (1..=MAX_BYTES).contains(&(name.chars().count() + value.chars().count()));
-        (fits && !name.contains('\t') && !cookie.path.contains('\t')).then_some(cookie)
+        let is_storable = !name.contains('\t') && !cookie.path.contains('\t');
+        (fits && is_storable && cookie.earns_its_prefix(url)).then_some(cookie)
+    }
+
+    /// `__Secure-` and `__Host-` promise a site that no other host, and no plain HTTP reply, set the cookie.
+    fn earns_its_prefix(&self, url: &Url) -> bool {
+        let starts =
+            |prefix: &str| self.name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+        let secure = self.secure && is_secure(url);
+        if starts("__Host-") { secure && !self.subdomains && self.path == "/" } else { secure || !starts("__Secure-") }
     }
 
     /// Whether a line of a Netscape file is blank or a comment.
