@@ -12,6 +12,8 @@ const LONG: f64 = 120.0;
 const WAITS_PER_CLIMB: f64 = 15.0;
 /// This many requests between named waits are the host's allowance, not merely a burst.
 const ALLOWANCE: f64 = 48.0;
+/// For about this share of its first burst a bucket was refilling, so it holds less than it gave.
+const REFILLING: f64 = 0.7;
 
 /// The requests admitted in a span of time.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +38,8 @@ pub(super) struct Climb {
     done: f64,
     /// The best rate lately admitted across a named wait.
     proven: f64,
-    /// What the host admitted before it first named a wait.
-    burst: Option<f64>,
+    /// What the host admitted before it first named a wait, and in what time.
+    burst: Option<Sample>,
 }
 
 impl Climb {
@@ -105,19 +107,20 @@ impl Climb {
         } else {
             (3.0 * size).min(episode.wait * measured)
         };
-        let burst = last.and_then(|last| last.burst).or(Some(size));
+        let burst = last.and_then(|last| last.burst).or(Some(Sample { size, span: span - episode.length() }));
         Self { measured, sample, length: length.max(SHORT), done: 0.0, proven, burst }
     }
 
-    /// The least rate at which a bucket that holds `burst` must fill, to have admitted `size` requests of this climb.
-    fn sustained(&self, size: f64, burst: f64) -> f64 {
+    /// The rate at which a bucket that gave `burst` must fill, to have admitted `size` requests of this climb.
+    fn sustained(&self, size: f64, burst: Sample) -> f64 {
         // Requests leave up to a window of connections ahead of the successes that drive the climb.
         let sent = size.min(self.done + 32.0);
         let (stride, mut span) = (size / 64.0, 0.0);
         let stretches = (1..=64).map(|strides| {
             let count = stride * f64::from(strides);
             span += stride / Self { done: (sent - count).max(0.0), ..*self }.rate();
-            (count - burst) / span
+            let beyond_burst = (span - REFILLING * burst.span).max(span / 2.0);
+            ((count - burst.size) / beyond_burst).min((count - burst.size / 4.0) / span)
         });
         stretches.fold(0.0, f64::max)
     }

@@ -7,7 +7,7 @@ const TRUST: (f64, f64) = (0.05, 3.0);
 /// A real limit is found in fewer cuts than this, each well below the last.
 const FUTILE_CUTS: u32 = 6;
 const WELL_BELOW: f64 = 0.88;
-/// A cut by this factor counts as two.
+/// A cut by this factor counts as two, as does one that came with a named wait.
 const FAR_BELOW: f64 = 2.5;
 /// The share comes from a small sample, and too low a guess sets off another fall.
 const HEADROOM: f64 = 1.25;
@@ -73,14 +73,14 @@ impl Noise {
     }
 
     /// Counts a cut to `rate`, and says whether the cuts have now shown themselves to be of no use.
-    pub fn is_futile(&mut self, rate: f64) -> bool {
+    pub fn is_futile(&mut self, rate: f64, is_costly: bool) -> bool {
         if self.share > 0.0 {
             self.excess /= 2.0;
         }
         let fall = self.fall.get_or_insert(Fall { lowest: rate, ..Fall::default() });
         let has_held = rate > 0.97 * std::mem::replace(&mut fall.latest, rate) && fall.served > 0;
         if rate < WELL_BELOW * fall.lowest {
-            fall.cuts += if rate < fall.lowest / FAR_BELOW { 2 } else { 1 };
+            fall.cuts += if is_costly || rate < fall.lowest / FAR_BELOW { 2 } else { 1 };
             (fall.lowest, fall.served_since_cut) = (rate, 0);
         } else if has_held {
             self.doubt();

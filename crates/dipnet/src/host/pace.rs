@@ -234,6 +234,7 @@ impl Pace {
             climb
         } else if episode.wait > 0.0 {
             self.round = None;
+            may_be_chance = episode.cuts == 1;
             Climb::after_wait(self.climb, &episode, whole)
         } else {
             let climb = Climb::after(self.climb, &episode, sample);
@@ -243,7 +244,7 @@ impl Pace {
             floor.unwrap_or(climb)
         };
         self.climb = Some(if is_one_off { Climb::guess(episode.rate, whole) } else { climb });
-        if may_be_chance && self.noise.is_futile(climb.rate()) {
+        if may_be_chance && self.noise.is_futile(climb.rate(), episode.wait > 0.0) {
             (self.climb, self.round) = (None, None);
         }
         (self.mark, self.opened) = (end, if is_closure { end } else { self.opened });

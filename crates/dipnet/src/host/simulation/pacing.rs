@@ -161,3 +161,11 @@ fn refusals_at_random_are_no_limit() {
         meets(&format!("{share} refused"), (time, 2.0 * share), 4000, shortest, |_| server);
     }
 }
+
+#[test]
+fn waits_named_at_random_cost_little_more_than_themselves() {
+    for share in [0.03, 0.05, 0.1] {
+        let server = move |_: Arrival| if fastrand::f64() < share { retry_after(1.0) } else { ok(0.02) };
+        meets(&format!("{share} refused"), (1.25, 2.0 * share), 2000, 2000.0 * share, |_| server);
+    }
+}
