@@ -21,6 +21,9 @@ POLL = 0.001
 # Seconds between reports of progress, and the longest that a blocking call takes to notice Ctrl-C.
 TICK = 0.1
 
+# The tokens of a batch's requests that have ended, and their results.
+Arrivals = tuple[list[int], list[Reply | Error]]
+
 
 class Mailbox:
     """Hands each result from the engine to whoever waits for it."""
@@ -31,11 +34,10 @@ class Mailbox:
 
     def deliver(self) -> bool:
         """Returns true if the caller must come back after `POLL`, since it will not be woken."""
-        takers = self.takers
-        busy = len(takers) >= BUSY
+        busy = self.inbox.outstanding() >= BUSY
         letters = self.inbox.collect(busy)
         for token, result in letters:
-            if take := takers.pop(token, None):
+            if take := self.takers.pop(token, None):
                 take(token, result)
         return busy and bool(letters)
 
@@ -99,6 +101,7 @@ class Batch(Work):
         self._engine = engine
         self._urls = iter(urls)
         self._window = window
+        self._token = mailbox.inbox.new_batch()
         self._out: set[int] = set()
 
     @property
@@ -107,21 +110,23 @@ class Batch(Work):
 
     def _advance(self) -> None:
         if urls := list(islice(self._urls, self._window - len(self._out))):
-            first = self.mailbox.inbox.send_all(self._engine, urls)
+            first = self.mailbox.inbox.send_all(self._engine, self._token, urls)
             self._sent(range(first, first + len(urls)))
 
     def _sent(self, tokens: range) -> None:
         self._out.update(tokens)
-        self.mailbox.takers.update(dict.fromkeys(tokens, self._take))
+        self.mailbox.takers[self._token] = self._take
 
-    def _take(self, token: int, result: Reply | Error) -> None:
-        self._out.remove(token)
-        if not self._ready:
-            self.wake()
-        self._ready.append(result)
+    def _take(self, token: int, arrivals: Arrivals) -> None:
+        tokens, results = arrivals
+        self._out.difference_update(tokens)
+        if self._out:
+            self.mailbox.takers[token] = self._take
+        self._ready += results
+        self.wake()
 
     def stop(self) -> None:
-        self.mailbox.cancel(list(self._out))
+        self.mailbox.cancel([self._token, *self._out])
         self._out.clear()
 
 
@@ -139,13 +144,14 @@ class Gathering(Batch):
         self._first = tokens.start
         self.results = [None] * len(tokens)
 
-    def _take(self, token: int, result: Reply | Error) -> None:
-        super()._take(token, result)
-        self.results[token - self._first] = result
-        if isinstance(result, Error):
-            self._failed += 1
-        elif self.watcher:
-            self._bytes += len(result.content)
+    def _take(self, token: int, arrivals: Arrivals) -> None:
+        super()._take(token, arrivals)
+        for own_token, result in zip(*arrivals, strict=True):
+            self.results[own_token - self._first] = result
+            if isinstance(result, Error):
+                self._failed += 1
+            elif self.watcher:
+                self._bytes += len(result.content)
 
     def progress(self) -> Progress:
         return Progress(len(self.results) - len(self._out) - self._failed, self._failed, 0, len(self._out), self._bytes)

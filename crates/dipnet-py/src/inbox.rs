@@ -87,6 +87,8 @@ struct Outstanding {
     pending: Option<Pending>,
     engine: usize,
     url: Py<PyString>,
+    /// The token under which its result is collected with others.
+    batch: Option<u64>,
 }
 
 /// The part that only Python's threads see.
@@ -134,6 +136,7 @@ impl Inbox {
     fn submit(
         &self,
         engine: &Engine,
+        batch: Option<u64>,
         requests: impl ExactSizeIterator<Item = (dipnet::Request, Py<PyString>)>,
     ) -> PyResult<u64> {
         let ledger = self.ledger()?;
@@ -142,7 +145,7 @@ impl Inbox {
             let promise = ledger.promise(token);
             let done = |result: Result<_, _>| promise.keep(result.map_or_else(Letter::Error, Letter::Reply));
             let pending = Some(client.submit(request, done));
-            ledger.requests.lock().insert(token, Outstanding { pending, engine: engine.id(), url });
+            ledger.requests.lock().insert(token, Outstanding { pending, engine: engine.id(), url, batch });
         }
         Ok(first)
     }
@@ -176,12 +179,22 @@ impl Inbox {
             Some(Request(request)) => (request.clone(), url.unbind()),
             None => plain_get(url)?,
         };
-        self.submit(engine, std::iter::once(request))
+        self.submit(engine, None, std::iter::once(request))
     }
 
-    /// Starts a GET for each URL. Their tokens count up from the one returned.
-    fn send_all(&self, engine: &Engine, urls: Vec<Bound<'_, PyString>>) -> PyResult<u64> {
-        self.submit(engine, urls.into_iter().map(plain_get).collect::<PyResult<Vec<_>>>()?.into_iter())
+    fn new_batch(&self) -> PyResult<u64> {
+        Ok(self.ledger()?.tokens(1))
+    }
+
+    /// Starts a GET for each URL. Their tokens count up from the one returned. They are collected under `batch`, as a
+    /// list of tokens and a list of results, which spares Python a call for each.
+    fn send_all(&self, engine: &Engine, batch: u64, urls: Vec<Bound<'_, PyString>>) -> PyResult<u64> {
+        self.submit(engine, Some(batch), urls.into_iter().map(plain_get).collect::<PyResult<Vec<_>>>()?.into_iter())
+    }
+
+    /// The number of requests whose results have not been collected.
+    fn outstanding(&self) -> PyResult<usize> {
+        Ok(self.ledger()?.requests.lock().len())
     }
 
     /// Ends requests. Whatever still comes under their tokens is to be ignored.
@@ -214,10 +227,12 @@ impl Inbox {
             queue.expected = back_soon && !queue.letters.is_empty();
             std::mem::take(&mut queue.letters)
         };
-        let mut collected = Vec::with_capacity(letters.len());
+        let mut collected = Vec::new();
+        let mut batches = HashMap::<u64, (Vec<u64>, Vec<_>)>::default();
         for (token, letter) in letters {
             // Making a Python object may run the garbage collector, and so `cancel`: the lock must not be held then.
-            let url = ledger.requests.lock().remove(&token).map(|request| request.url);
+            let (url, batch) =
+                ledger.requests.lock().remove(&token).map(|request| (request.url, request.batch)).unzip();
             let item = match (letter, url) {
                 (Letter::Reply(reply), Some(url)) => Reply::new(reply, url).into_bound_py_any(py)?,
                 (Letter::Reply(_) | Letter::Dropped, None) => py.None().into_bound(py),
@@ -225,7 +240,13 @@ impl Inbox {
                 (Letter::News(kind, json), _) => (kind, json).into_bound_py_any(py)?,
                 (Letter::Error(error), _) => exception(py, error)?,
             };
-            collected.push((token, item));
+            match batch.flatten() {
+                Some(batch) => batches.entry(batch).or_default().extend([(token, item)]),
+                None => collected.push((token, item)),
+            }
+        }
+        for (batch, lists) in batches {
+            collected.push((batch, lists.into_bound_py_any(py)?));
         }
         Ok(collected)
     }
