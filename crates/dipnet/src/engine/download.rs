@@ -54,11 +54,10 @@ pub(super) async fn fetch(pass: &Pass, work: &mut Work, turn: &Turn, advance: &m
             }
             Ok(Ok(other)) => response = Some(other).filter(|other| other.head.status != 206),
             Ok(Err(skipped)) => return Ok(skipped),
-            Err(Trouble::Fault(fault)) if matches!(fault.status, Some(400 | 412 | 416 | 501)) => {}
+            Err(Trouble::Fault(fault)) if may_refuse_only_ranges(&fault) => {}
             Err(trouble) => return Err(trouble),
         }
-        // The file has changed, or the server will not go on with it.
-        half.discard(folder);
+        partial = Some(half);
     }
     let Response { head, mut body } = match response {
         Some(response) => response,
@@ -67,6 +66,8 @@ pub(super) async fn fetch(pass: &Pass, work: &mut Work, turn: &Turn, advance: &m
             Err(skipped) => return Ok(skipped),
         },
     };
+    // The file has changed, or the server will not go on with it.
+    partial.into_iter().for_each(|half| half.discard(folder));
     let declared = body.declared_len();
     let in_memory = step.reads_body && (step.follow.is_none() || errand::is_text(&head));
     let limit = pass.net.settings.max_size.unwrap_or(DEFAULT_IN_MEMORY);
@@ -118,6 +119,11 @@ pub(super) async fn fetch(pass: &Pass, work: &mut Work, turn: &Turn, advance: &m
         Some(fault) => Err(set_aside(folder, turn, advance, partial, fault.into())),
         None => stream(pass, work, turn, advance, partial, head, (body, at..declared.unwrap_or(u64::MAX))).await,
     }
+}
+
+/// After a passing fault the bytes so far are worth keeping, so that is no reason to ask for the whole.
+fn may_refuse_only_ranges(fault: &Fault) -> bool {
+    fault.kind == FaultKind::Status && (fault.retry == Retry::Never || fault.status == Some(501))
 }
 
 /// Fetches the rest of a partial file, and extracts from it.

@@ -8,6 +8,7 @@ use crate::frontier::{Batch, Forgetful, Opened, Opening, Sqlite, Start};
 use crate::job::{Input, Plan};
 use crate::net::Net;
 use crate::output::folder::Folder;
+use crate::output::partial;
 use crate::stored::{decode, hash};
 use crate::{Error, RunOptions};
 
@@ -62,6 +63,9 @@ pub(super) fn restore(pass: &Pass, start: Start) -> Result<(), Error> {
     drop(seen);
     if let Some(folder) = pass.folder.as_ref().filter(|_| pass.reuses) {
         reuse::restore_pieces(pass, folder)?;
+    }
+    if let Some(folder) = pass.folder.as_ref().filter(|_| start == Start::New && pass.head.fresh) {
+        partial::discard_all(folder, pass.job());
     }
     if start == Start::Retrying {
         pass.frontier.failures(&mut |id, bytes| {

@@ -33,7 +33,19 @@ pub(super) fn version(work: &Work, head: &Head, declared: Option<u64>) -> Option
 
 fn described(head: &Head) -> Version {
     let text = |name| head.header(name).map(str::to_owned);
-    Version { etag: text(ETAG), modified: text(LAST_MODIFIED), len: 0 }
+    let name = head.url.path().rsplit('/').next().unwrap_or_default().to_owned();
+    Version { etag: text(ETAG), modified: text(LAST_MODIFIED), name, len: 0 }
+}
+
+/// Something must show that the file is the same, and nothing that it is not. A date says less than a tag, since a
+/// redirect may now lead to another file of the same day.
+fn is_unchanged(then: &Version, now: &Version) -> bool {
+    let compare = |then: &Option<String>, now: &Option<String>| Some(then.as_ref()? == now.as_ref()?);
+    match (compare(&then.etag, &now.etag), compare(&then.modified, &now.modified)) {
+        (Some(true), Some(true) | None) => true,
+        (None, Some(true)) => then.name == now.name,
+        _ => false,
+    }
 }
 
 /// `If-Range` takes no weak tag.
@@ -66,7 +78,6 @@ fn request_for(work: &Work, version: Option<&Version>, range: &Range<u64>) -> Ou
 /// Whether a reply starts where it was asked to, in the same version of the file. Not every server heeds `If-Range`.
 pub(super) fn continues(response: &Response, partial: &Partial, asked: &Range<u64>) -> bool {
     let (head, now) = (&response.head, described(&response.head));
-    let agree = |then: &Option<String>, now: &Option<String>| then.is_none() || now.is_none() || then == now;
     partial.version().zip(head.span()).is_some_and(|(then, Span { first, last, total })| {
         head.status == 206
             && (first, total) == (asked.start, Some(then.len))
@@ -75,8 +86,7 @@ pub(super) fn continues(response: &Response, partial: &Partial, asked: &Range<u6
                 .declared_len()
                 .is_none_or(|len| last.checked_sub(first).is_some_and(|span| span == len.wrapping_sub(1)))
             && head.header(http::header::CONTENT_ENCODING).is_none_or(|_| response.body.declared_len().is_some())
-            && agree(&then.etag, &now.etag)
-            && agree(&then.modified, &now.modified)
+            && is_unchanged(then, &now)
     })
 }
 

@@ -29,6 +29,8 @@ const JOURNAL_EVERY: Duration = Duration::from_millis(40);
 pub(crate) struct Version {
     pub etag: Option<String>,
     pub modified: Option<String>,
+    /// The last segment of the URL that served it. Mirrors and signatures change the rest.
+    pub name: String,
     pub len: u64,
 }
 

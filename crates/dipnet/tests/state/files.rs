@@ -25,7 +25,7 @@ fn partial_reply(first: usize, bytes: &[u8], total: usize, tag: &str) -> Answer 
 async fn a_cut_file_is_completed_from_one_version_only() {
     type Later = fn(&Seen, &[u8], &[u8]) -> Answer;
     // What the server does after the first reply was cut, and whether the old content or the new must result.
-    let servers: [(&str, Later, bool); 7] = [
+    let servers: [(&str, Later, bool); 9] = [
         ("resumes", |request, old, _| Answer::ranged(request, old, "v1"), true),
         ("keeps dropping", |request, old, _| Answer::ranged(request, old, "v1").cut(old.len() / 9), true),
         ("ignores ranges", |_, old, _| Answer::ok(old).header("ETag", "\"v1\""), true),
@@ -37,6 +37,21 @@ async fn a_cut_file_is_completed_from_one_version_only() {
                 None => Answer::ok(new),
             },
             false,
+        ),
+        (
+            "ignores If-Range, and names no version",
+            |request, _, new| match request.header("range") {
+                Some(_) => Answer::status(206)
+                    .header("Content-Range", format!("bytes {}-{}/{}", new.len() / 3, new.len() - 1, new.len()))
+                    .body(&new[new.len() / 3..]),
+                None => Answer::ok(new),
+            },
+            false,
+        ),
+        (
+            "forbids ranges",
+            |request, old, _| if request.header("range").is_some() { Answer::status(403) } else { Answer::ok(old) },
+            true,
         ),
         (
             "starts elsewhere",
@@ -67,6 +82,36 @@ async fn a_cut_file_is_completed_from_one_version_only() {
         assert!(name != "resumes" || server.sent() == len, "{} bytes were sent", server.sent());
     }))
     .await;
+}
+
+#[tokio::test]
+async fn a_date_does_not_join_two_files_behind_one_redirect() {
+    let server = Scripted::start(|request| {
+        let dated = |answer: Answer| answer.header("Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT");
+        match (&*request.path, request.header("range")) {
+            ("/latest", _) => Answer::redirect(if request.attempt == 1 { "/old.bin" } else { "/new.bin" }),
+            ("/old.bin", _) => dated(Answer::ok([1; 900])).cut(300),
+            (_, Some(_)) => dated(Answer::status(206)).header("Content-Range", "bytes 300-899/900").body([2; 600]),
+            (_, None) => dated(Answer::ok([2; 900])),
+        }
+    });
+    let desk = Desk::new(server.url());
+    desk.run(&download(&server, &["/latest"])).await;
+    assert!(desk.files().into_values().eq([vec![2; 900]]));
+}
+
+#[tokio::test]
+async fn half_a_file_outlasts_a_failing_server_until_a_fresh_pass() {
+    let server = Scripted::start(|request| match (request.attempt, request.header("range")) {
+        (1, _) => Answer::ranged(request, &content(1, 5_000_000), "v1").cut(600_000),
+        (_, Some(_)) => Answer::status(500),
+        (_, None) => Answer::ok(content(1, 5_000_000)),
+    });
+    let (mut desk, job) = (Desk::new(server.url()), download(&server, &["/a.bin"]));
+    desk.settings.retries = Some(0);
+    assert_eq!((desk.run(&job).await.failed, desk.names()), (1, vec!["a.bin.part".into()]));
+    desk.again = Again::Fresh;
+    assert_eq!((desk.run(&job).await.failed, desk.names()), (0, vec!["a.bin".into()]));
 }
 
 #[tokio::test]
