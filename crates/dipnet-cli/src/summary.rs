@@ -68,7 +68,7 @@ fn files(summary: &Summary, out: &Path) -> Vec<String> {
     let inside = |path: &str| inert(&out.strip_prefix(".").unwrap_or(out).join(path).to_string_lossy());
     for file in written.iter().take(FILES_SHOWN) {
         lines.push(format!("wrote {} ({})", inside(&file.path), counted(file.rows, "row")));
-        lines.extend(file.previous.iter().map(|kept| format!("  the last complete one is kept as {}", inside(kept))));
+        lines.extend(file.previous.iter().map(|kept| format!("  the earlier one is kept as {}", inside(kept))));
         lines.extend(file.gaps.iter().map(|url| format!("  {} {}", text::bad("gap:"), inert(url))));
     }
     if written.len() > FILES_SHOWN {

@@ -149,7 +149,7 @@ pub struct Written {
     pub path: String,
     /// Its rows or parts.
     pub rows: u64,
-    /// Where the last complete file was kept, if this one has failures or fewer rows.
+    /// Where the earlier file was kept, if this one has failures or fewer rows, or that was another job's.
     pub previous: Option<String>,
     /// The URLs of the first few failed requests that left gaps in a join.
     pub gaps: Vec<String>,

@@ -38,7 +38,8 @@ struct Named {
 
 /// Commits until `closing` is set, and once more then. After a failed commit there is none, to keep their order.
 pub(super) fn keep(pass: &Pass, closing: &AtomicBool) -> Result<(), Error> {
-    let mut keeper = Keeper { pass, names: Names::new(pass.overwrite(), pass.is_shared()), cookie_cursor: 0 };
+    let names = Names::new(pass.overwrite(), pass.is_shared(), pass.plan.result_paths());
+    let mut keeper = Keeper { pass, names, cookie_cursor: 0 };
     loop {
         let (began, last) = (Instant::now(), closing.load(SeqCst));
         keeper.commit()?;

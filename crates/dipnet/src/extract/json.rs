@@ -42,10 +42,10 @@ pub(crate) fn parse_part(text: &str, wanted: &Wanted) -> Result<Value, String> {
 }
 
 /// The first words of a text, on one line and without control codes.
-fn opening(text: &str) -> String {
+pub(super) fn opening(text: &str) -> String {
     let mut folded = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     let mut letters = folded.by_ref().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
-    let mut shown: String = letters.by_ref().take(100).collect();
+    let mut shown: String = letters.by_ref().take(120).collect();
     if letters.next().is_some() {
         shown.push('…');
     }

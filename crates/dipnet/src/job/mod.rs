@@ -9,6 +9,7 @@ pub(crate) mod list;
 mod origin;
 pub(crate) mod pattern;
 mod plan;
+mod secrets;
 mod spec;
 
 use std::path::Path;

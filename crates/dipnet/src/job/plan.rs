@@ -8,6 +8,7 @@ use encoding_rs::Encoding;
 use minijinja::Value;
 
 use super::expand::{ExpandError, Expansion, Source};
+use super::secrets::Secrets;
 use crate::extract::expr::{Context, Expr, Globals, Sink, Template, Uses, value};
 use crate::extract::follow::Bounds;
 use crate::extract::json;
@@ -17,8 +18,6 @@ use crate::output::records::Format;
 use crate::request::{Outgoing, Render, mask_passwords};
 use crate::stored::hash;
 use crate::{Rate, Reply, Row};
-
-const MASK: &str = "***";
 
 pub(crate) struct Plan {
     /// In the order written.
@@ -31,8 +30,7 @@ pub(crate) struct Plan {
     pub max_pages: Option<u64>,
     pub warnings: Vec<String>,
     pub(super) globals: Arc<Globals>,
-    /// Each secret, in each form that it takes in a request; the longest first.
-    pub(super) secrets: Vec<String>,
+    pub(super) secrets: Secrets,
 }
 
 impl Plan {
@@ -47,11 +45,15 @@ impl Plan {
         }
     }
 
+    /// The paths of records and joins that are known before any request.
+    pub fn result_paths(&self) -> impl Iterator<Item = &String> {
+        let records = self.steps.iter().flat_map(|step| &step.records).map(|records| &records.path);
+        records.chain(self.steps.iter().flat_map(|step| step.joins.iter().flatten()))
+    }
+
     /// Hides secret vars and the passwords in URLs.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.secrets.iter().fold(mask_passwords(text), |text, secret| {
-            if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
-        })
+        self.secrets.mask(mask_passwords(text))
     }
 
     /// The row as reports show it.

@@ -1,6 +1,6 @@
 //! Which name a saved file gets: its old one if it had one, and never a twin's or a stranger's.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
@@ -62,6 +62,8 @@ pub(crate) struct Names {
     overwrite: bool,
     /// The ledger may have lost entries, so an unknown file with the very same content is taken for our own.
     adopts: bool,
+    /// The folded names of the job's records and joins.
+    reserved: HashSet<String>,
     /// For names with twins, the number up to which all are taken.
     taken: HashMap<String, u32>,
 }
@@ -77,8 +79,8 @@ struct Search<'a> {
 }
 
 impl Names {
-    pub fn new(overwrite: bool, adopts: bool) -> Self {
-        Self { overwrite, adopts, taken: HashMap::default() }
+    pub fn new<'a>(overwrite: bool, adopts: bool, reserved: impl Iterator<Item = &'a String>) -> Self {
+        Self { overwrite, adopts, reserved: reserved.map(|path| name::fold(path)).collect(), taken: HashMap::default() }
     }
 
     pub fn claim(
@@ -90,8 +92,10 @@ impl Names {
         claimant: Claimant,
     ) -> Result<Granted, Error> {
         let mut search = Search { ledger, folder, overwrite: self.overwrite, adopts: self.adopts, part, claimant };
+        let is_open = self.reserved.is_empty() || !self.reserved.contains(&name::fold(wanted));
         // Most names are new, and cost one look-up.
-        if Holder::of(ledger, wanted)?.is_none()
+        if is_open
+            && Holder::of(ledger, wanted)?.is_none()
             && folder.len(wanted)?.is_none()
             && let Some(granted) = search.take(wanted, None, None)?
         {
@@ -111,7 +115,7 @@ impl Names {
                 None => break,
             }
         }
-        if let Some(granted) = search.try_name(wanted)? {
+        if is_open && let Some(granted) = search.try_name(wanted)? {
             return Ok(granted);
         }
         if self.taken.len() >= 100_000 {

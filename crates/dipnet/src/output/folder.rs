@@ -130,6 +130,13 @@ impl Folder {
         self.root.join(path)
     }
 
+    /// Waits until no other job is writing records or joins here.
+    pub fn lock_results(&self) -> Result<ResultsLock, Error> {
+        let path = self.state().join("results.lock");
+        let locked = File::create(&path).and_then(|file| file.lock().map(|()| ResultsLock(file)));
+        locked.map_err(|cause| Error::file("lock", &path, &cause))
+    }
+
     pub fn stop_note(&self) -> PathBuf {
         self.local(&self.parts).join("stopped")
     }
@@ -195,6 +202,15 @@ impl Folder {
 
     pub fn error(&self, verb: &str, path: &str, cause: &io::Error) -> Error {
         Error::file(verb, &self.shown(path), cause)
+    }
+}
+
+pub(crate) struct ResultsLock(File);
+
+impl Drop for ResultsLock {
+    fn drop(&mut self) {
+        // Closing would not do, if the program has forked meanwhile.
+        let _ = self.0.unlock();
     }
 }
 

@@ -33,8 +33,8 @@ pub(crate) struct Draft {
 }
 
 pub(crate) enum DraftKind {
-    /// `kept`: under `keep`, whether there were earlier passes' rows to add to.
-    Records { complete: bool, kept: Option<bool> },
+    /// `kept`: under `keep`, the pass whose rows were added to, if there was one.
+    Records { complete: bool, kept: Option<Option<u64>> },
     /// With gaps, a join is named `NAME.part`.
     Join { gaps: Vec<String> },
 }
@@ -95,7 +95,7 @@ impl Results<'_> {
                 DraftKind::Join { .. } => is_anothers && complete,
                 DraftKind::Records { .. } if old.complete && (!complete || draft.rows < old.rows) => true,
                 DraftKind::Records { kept, .. } => {
-                    kept.map_or(is_anothers, |has_earlier_rows| differs && !has_earlier_rows)
+                    kept.map_or(is_anothers, |added_to| differs && old.pass != self.pass && Some(old.pass) != added_to)
                 }
             }
         };
@@ -157,11 +157,14 @@ impl Results<'_> {
         let cut = |edition: &Edition| {
             now.len == 0 || (!edition.synced && edition.pass == self.pass && now.is_remnant_of(&edition.digest))
         };
-        let was_saved = |holder: Holder| holder.part.digest == now && holder.is_left_by(self.steps, self.pass);
-        if self.overwrite || editions.iter().any(cut) || Holder::of(ledger, path)?.is_some_and(was_saved) {
+        let saver = Holder::of(ledger, path)?.filter(|holder| holder.part.digest == now);
+        let was_ours = saver.as_ref().is_some_and(|holder| holder.is_left_by(self.steps, self.pass));
+        if self.overwrite || editions.iter().any(cut) || was_ours {
             return Ok(Present::Replaceable);
         }
-        let why = if editions.is_empty() {
+        let why = if saver.is_some() {
+            "is also the name of a file that was saved there"
+        } else if editions.is_empty() {
             "exists, and this job did not write it"
         } else {
             "has been changed since dipnet wrote it"

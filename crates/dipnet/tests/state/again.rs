@@ -151,24 +151,6 @@ save"#,
 }
 
 #[tokio::test]
-async fn kept_records_grow_and_the_newest_row_wins() {
-    let server = Scripted::start(|request| {
-        Answer::json(json!([{"id": 1, "pass": request.attempt}, {"id": request.attempt + 1, "pass": 0}, {"id": 1}]))
-    });
-    let desk = Desk::new(server.url());
-    let job = desk.job("[step.a]\nurl = 'SITE/'\neach = 'json'\nfields = 'it'\nrecords = { path = 'r.jsonl', key = ['id'], keep = true }");
-    for _ in 0..3 {
-        desk.run(&job).await;
-    }
-    let rows: Vec<serde_json::Value> = desk.read("r.jsonl").lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!(
-        json!(rows),
-        json!([{"id": 1, "pass": 3}, {"id": 2, "pass": 0}, {"id": 3, "pass": 0}, {"id": 4, "pass": 0}])
-    );
-    assert_eq!(desk.names(), ["r.jsonl"]);
-}
-
-#[tokio::test]
 async fn results_never_replace_a_strangers_file() {
     let (site, mut desk) = Library::new();
     let job = desk.job(BOOK);

@@ -3,4 +3,5 @@
 mod again;
 mod desk;
 mod files;
+mod records;
 mod stored;

@@ -3,12 +3,14 @@
 mod joins;
 mod records;
 
+use foldhash::HashSet;
+
 use super::pass::Pass;
 use super::reuse;
 use crate::frontier::{Batch, Shelf};
 use crate::output::folder::Folder;
 use crate::output::results::Results;
-use crate::output::{join, partial};
+use crate::output::{join, name, partial};
 use crate::stored::encode;
 use crate::{Error, Written};
 
@@ -16,16 +18,14 @@ use crate::{Error, Written};
 pub(super) fn check(pass: &Pass, folder: &Folder) -> Result<(), Error> {
     let steps = step_ids(pass);
     let results = Results { folder, overwrite: pass.overwrite(), job: pass.job(), pass: pass.id(), steps: &steps };
-    let mut paths = pass
-        .plan
-        .steps
-        .iter()
-        .flat_map(|step| step.records.iter().map(|records| &records.path).chain(step.joins.iter().flatten()));
-    paths.try_for_each(|path| results.check(pass.frontier.ledger(), path))
+    pass.plan.result_paths().try_for_each(|path| results.check(pass.frontier.ledger(), path))
 }
 
 /// Writes the results and finishes the pass. After a crash anywhere in here, it is simply done again.
 pub(super) fn publish(pass: &Pass, folder: &Folder) -> Result<Vec<Written>, Error> {
+    let has_results = pass.plan.steps.iter().any(|step| !step.records.is_empty() || !step.joins.is_empty());
+    // Jobs may share a file, so they take turns. A queue fences its writers instead: a frozen one would keep a lock.
+    let _turn = (has_results && !pass.is_shared()).then(|| folder.lock_results()).transpose()?;
     let (mut drafts, mut refusal) = (Vec::new(), None);
     for drafted in records::draft_all(pass, folder) {
         // One format's limit should not cost the other files.
@@ -35,6 +35,11 @@ pub(super) fn publish(pass: &Pass, folder: &Folder) -> Result<Vec<Written>, Erro
         }
     }
     let layouts = joins::draft_all(pass, folder, &mut drafts)?;
+    let mut names = HashSet::default();
+    for twin in drafts.extract_if(.., |draft| !names.insert(name::fold(&draft.path))) {
+        let clash = format!("a `join` and `records` are both named {}; give one another name", twin.path);
+        refusal = refusal.or(Some(Error::Usage(pass.plan.mask(&clash).into_owned())));
+    }
     let steps = step_ids(pass);
     let results = Results { folder, overwrite: pass.overwrite(), job: pass.job(), pass: pass.id(), steps: &steps };
     let mut approved = Vec::new();

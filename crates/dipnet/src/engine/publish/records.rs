@@ -49,7 +49,13 @@ fn draft(pass: &Pass, folder: &Folder, records: &Records, steps: &[usize]) -> Re
     if let Some(generation) = earlier {
         for chunk in 0..generation.chunks {
             let rows = pass.frontier.ledger().get(Shelf::Kept, &history.chunk(generation, chunk))?.unwrap_or_default();
-            Packed::pairs(&rows).try_for_each(|pair| order.push(Age::Kept, None, pair?.1).map_err(failed))?;
+            for pair in Packed::pairs(&rows) {
+                // Another job may have kept the rows that this pass wrote before it was retried.
+                let (maker, row) = pair?;
+                if maker != pass.id().to_be_bytes() {
+                    order.push(Place::Kept(maker), row).map_err(failed)?;
+                }
+            }
         }
     }
     let most = pass.plan.max_pages.map_or(u64::MAX, |most| most.saturating_add(order.count));
@@ -59,7 +65,7 @@ fn draft(pass: &Pass, folder: &Folder, records: &Records, steps: &[usize]) -> Re
             Packed::pairs(rows).try_for_each(|pair| {
                 let (position, row) = pair?;
                 if order.count < most {
-                    order.push(Age::New, ordered.then_some(position), row).map_err(failed)
+                    order.push(Place::New(ordered.then_some(position)), row).map_err(failed)
                 } else {
                     Ok(())
                 }
@@ -82,15 +88,20 @@ fn draft(pass: &Pass, folder: &Folder, records: &Records, steps: &[usize]) -> Re
     let digest = written.and_then(|file| file.sync_data().and_then(|()| Digest::of(file))).map_err(failed)?;
     let complete = pass.watch.tally.lock().total().failed == 0;
 
-    let kind = DraftKind::Records { complete, kept: records.keep.then_some(earlier.is_some()) };
+    let kind = DraftKind::Records { complete, kept: records.keep.then_some(earlier.map(|generation| generation.pass)) };
     Ok(Draft { path: records.path.clone(), part: Part { path, digest }, rows: count, synced: true, kind })
 }
 
-#[derive(Clone, Copy)]
-enum Age {
-    Kept = 0,
-    New = 1,
+enum Place<'a> {
+    /// After the rows kept so far. Holds the id of the pass that made the row.
+    Kept(&'a [u8]),
+    /// At this position, or else in turn.
+    New(Option<&'a [u8]>),
 }
+
+/// The first byte of a place, by which kept rows come first.
+const KEPT: u8 = 0;
+const NEW: u8 = 1;
 
 /// Sorts rows into their places. With a key it first sorts them into groups, of which one row stays.
 struct Order<'a> {
@@ -100,16 +111,19 @@ struct Order<'a> {
 }
 
 impl Order<'_> {
-    /// A row without a position keeps its turn.
-    fn push(&mut self, age: Age, position: Option<&[u8]>, row: &[u8]) -> io::Result<()> {
+    fn push(&mut self, place: Place<'_>, row: &[u8]) -> io::Result<()> {
         self.count += 1;
-        let mut place = smallvec::SmallVec::<[u8; 48]>::new();
+        let mut key = smallvec::SmallVec::<[u8; 48]>::new();
         if !self.key.is_empty() {
-            place.extend_from_slice(&self.group(row)?.to_be_bytes());
+            key.extend_from_slice(&self.group(row)?.to_be_bytes());
         }
-        place.push(age as u8);
-        place.extend_from_slice(position.unwrap_or(&self.count.to_be_bytes()));
-        self.sorter.push(&place, row)
+        let turn = self.count.to_be_bytes();
+        let parts: [&[u8]; 3] = match place {
+            Place::Kept(maker) => [&[KEPT], &turn, maker],
+            Place::New(position) => [&[NEW], position.unwrap_or(&turn), &[]],
+        };
+        parts.iter().for_each(|part| key.extend_from_slice(part));
+        self.sorter.push(&key, row)
     }
 
     /// Rows that have none of the key's values are not the same row.
@@ -133,7 +147,7 @@ impl Order<'_> {
         let mut placed = Sorter::new(&folder.state());
         let mut open: Option<(Vec<u8>, Vec<u8>, bool)> = None;
         sorted.each(&mut |key, row| {
-            let is_new = key[16] == Age::New as u8;
+            let is_new = key[16] == NEW;
             match &mut open {
                 Some((first, kept, settled)) if first[..16] == key[..16] => {
                     if !*settled {
@@ -182,8 +196,9 @@ impl History<'_> {
                 newest.chunks += 1;
                 ledger.put(Shelf::Kept, &self.chunk(newest, newest.chunks - 1), Some(std::mem::take(chunk).bytes()))
             };
-            let stored = rows.each(&mut |_, row| {
-                chunk.push(&[], row);
+            let own = self.pass.id().to_be_bytes();
+            let stored = rows.each(&mut |place, row| {
+                chunk.push(if place[0] == KEPT { &place[1 + size_of::<u64>()..] } else { &own }, row);
                 if chunk.bytes().len() >= KEPT_CHUNK { put(&mut chunk).map_err(io::Error::other) } else { Ok(()) }
             });
             stored.map_err(|cause| Error::Halted(format!("cannot keep the rows of {}: {cause}", self.key)))?;

@@ -185,8 +185,8 @@ impl RequestForm {
 }
 
 /// A text as it stands in a URL's query.
-pub(crate) fn percent_encoded(text: &str) -> String {
-    percent_encode(text.as_bytes(), IN_QUERY).to_string()
+pub(crate) fn percent_encoded(text: impl AsRef<[u8]>) -> String {
+    percent_encode(text.as_ref(), IN_QUERY).to_string()
 }
 
 /// Nothing but a scheme and a host, or the start of them.

@@ -14,15 +14,12 @@ use serde_json::{Value as Data, json};
 use self::step::StepCompiler;
 use super::command::Verb;
 use super::origin::Place;
+use super::secrets::Secrets;
 use super::{CompiledStep, Job, Plan};
 use crate::extract::expr::{Globals, Known, RESERVED, value};
-use crate::extract::step::percent_encoded;
 use crate::stored::{hash, mix};
 use crate::suggest::did_you_mean;
 use crate::{Error, Settings};
-
-/// Hiding anything shorter would garble reports more than it would protect.
-const SHORTEST_SECRET: usize = 3;
 
 impl Job {
     pub(crate) fn compile(&self, settings: &Settings) -> Result<Plan, Error> {
@@ -79,7 +76,7 @@ impl Job {
             None => (self.origin.name(), None),
         };
         digests.push(max_pages.map_or(0, |most| u128::from(most) + 1));
-        let secrets = self.secrets(&globals);
+        let secrets = self.secrets(&globals, &steps);
         let mut plan = Plan {
             steps,
             label: String::new(),
@@ -139,19 +136,11 @@ impl Job {
         mix(&[file, hash(json!(overrides).to_string())])
     }
 
-    fn secrets(&self, globals: &Globals) -> Vec<String> {
+    fn secrets(&self, globals: &Globals, steps: &[CompiledStep]) -> Secrets {
         let values =
             self.overrides.iter().filter(|(_, secret)| **secret).filter_map(|(name, _)| globals.vars.get(name));
         let texts = values.filter_map(|found| Some(value::text(found).ok()??.into_owned()));
-        let forms = texts.filter(|text| text.len() >= SHORTEST_SECRET).flat_map(|text| {
-            let (encoded, quoted) = (percent_encoded(&text), Data::from(text.as_str()).to_string());
-            let quoted = &quoted[1..quoted.len() - 1];
-            let form: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-            [encoded.replace("%2F", "/"), encoded, form, percent_encoded(quoted), quoted.to_owned(), text]
-        });
-        let mut forms: Vec<String> = forms.collect();
-        forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-        forms
+        Secrets::new(texts, &steps.iter().filter_map(|step| step.charset).collect::<Vec<_>>())
     }
 }
 
