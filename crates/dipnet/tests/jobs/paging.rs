@@ -61,6 +61,24 @@ async fn every_kind_of_chain_gives_each_row_once_and_ends() {
 }
 
 #[tokio::test]
+async fn rows_that_where_drops_still_lead_to_the_next_page() {
+    let server = Scripted::start(pages);
+    let cursor = "query.page = '{{ page }}'\nnext.page = 'n // 10 + 1 if n < 30'";
+    let cases = [
+        (
+            format!("each = 'json.items'\nfields.n = 'it.n'\nwhere = 'it.n // 10 != 2'\n{cursor}"),
+            json!([10, 11, 30, 31]),
+        ),
+        (format!("each = 'json.items + [{{}}]'\nfields.n = 'it.n'\nwhere = 'n and n > 29'\n{cursor}"), json!([30, 31])),
+        (format!("fields.n = 'json.items[0].n'\nwhere = 'json.asked != 2'\n{cursor}"), json!([10, 30])),
+    ];
+    for (keys, expected) in cases {
+        let found = rows(&job(&server, &format!("page = 1\n[step.a]\nurl = '{{{{ site }}}}/cursor'\n{keys}"))).await;
+        assert_eq!(column(&found.unwrap(), "n"), expected, "{keys}");
+    }
+}
+
+#[tokio::test]
 async fn a_counters_first_page_must_exist() {
     let text = "[step.a]\nfor.page = [3, 4]\nurl = '{{ site }}/gone?page={{ page }}'\nnext.page = 'page + 1'\n\
                 join = { path = 'book.txt', text = '{{ json.asked }}' }";

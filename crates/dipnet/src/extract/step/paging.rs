@@ -59,6 +59,14 @@ impl Paging {
 }
 
 impl Next {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let (url, values) = match self {
+            Self::Url(url) => (Some(url), &[][..]),
+            Self::Values(values) => (None, &values[..]),
+        };
+        url.into_iter().chain(values.iter().map(|(_, expr)| expr))
+    }
+
     /// The input of the following page, unless a value says that there is none.
     pub(super) fn after(
         &self,

@@ -9,13 +9,11 @@ use url::Url;
 use super::paging::{self, Next};
 use super::{Extracted, Made, Part, Save};
 use crate::extract::expr::{Context, Excerpt, Expr, Field, Sink, Template, set_field, value};
-use crate::extract::json::Wanted;
+use crate::extract::json::{Wanted, opening};
 use crate::fault::{Fault, FaultKind, Retry};
 use crate::output::name;
 use crate::request::Outgoing;
 use crate::{Reply, Row};
-
-const OPENING_BYTES: usize = 160;
 
 /// A library user's closure, which gives a reply's elements in place of `each`.
 pub(crate) type Extractor = Arc<dyn Fn(&Reply, &Row) -> Result<Vec<Value>, String> + Send + Sync>;
@@ -37,6 +35,8 @@ pub(crate) struct RowForm {
     /// `next` does not read the reply, so the pages themselves must say where the chain ends.
     pub counts: bool,
     pub follow: Option<Expr>,
+    /// `next` or `follow` reads fields of this step.
+    pub leads_by_fields: bool,
     pub obeys_nofollow: bool,
     pub page: Option<PageForm>,
     /// `Made::own` is wanted.
@@ -113,15 +113,11 @@ impl RowForm {
         if saves.chain(joins).flatten().any(|template| template.uses.body) {
             return Wanted::All;
         }
-        let (next, counters) = match &self.next {
-            Some(Next::Url(url)) => (Some(url), &[][..]),
-            Some(Next::Values(values)) => (None, &values[..]),
-            None => (None, &[][..]),
-        };
-        let single = [&self.ok, &self.each, &self.filter, &self.spread, &self.follow].into_iter().flatten().chain(next);
+        let single = [&self.ok, &self.each, &self.filter, &self.spread, &self.follow].into_iter().flatten();
         let mut wanted = Wanted::Nothing;
         single
-            .chain(self.fields.iter().chain(counters).map(|(_, expr)| expr))
+            .chain(self.fields.iter().map(|(_, expr)| expr))
+            .chain(self.next.iter().flat_map(Next::expressions))
             .for_each(|expr| expr.note_json(&mut wanted));
         wanted
     }
@@ -131,7 +127,7 @@ impl RowForm {
         let why = match ok.try_eval(context) {
             Ok(found) if found.is_true() => return Ok(()),
             Ok(_) => {
-                format!("it is false for the reply that begins: {}", context.reply.map(opening).unwrap_or_default())
+                format!("it is false for the reply that begins: {}", opening(context.reply.map_or("", Reply::text)))
             }
             Err(crate::extract::expr::Problem::Unreadable(why)) => why,
             Err(problem) => return Err(problem.at(&ok.site)),
@@ -177,15 +173,22 @@ impl RowForm {
             None => Ok(true),
         };
         if !passes(&context, !self.filter_last)? {
+            if self.leads_by_fields {
+                // `where` may be there to drop just those rows whose fields cannot be read.
+                note_dropped(last_fields, self.fields(context).unwrap_or_default());
+            }
             return Ok(None);
         }
         let fields = self.fields(context)?;
-        if self.next.is_some() || self.follow.is_some() {
-            last_fields.clone_from(&fields);
-        }
         let context = Context { own: &fields, ..context };
         if !passes(&context, self.filter_last)? {
+            if self.leads_by_fields {
+                note_dropped(last_fields, fields);
+            }
             return Ok(None);
+        }
+        if self.leads_by_fields {
+            last_fields.clone_from(&fields);
         }
         // A crawl's lines describe the page, not the list that the crawl started from.
         let (mut row, mut own) =
@@ -301,17 +304,16 @@ pub(crate) fn render_path(template: &Template, context: &Context) -> Result<Stri
     name::clean_path(&path).map_err(|why| template.fault(why))
 }
 
-fn is_bare(reply: &Reply) -> bool {
-    matches!(reply.bytes().trim_ascii(), b"" | b"[]" | b"{}" | b"null")
+/// A dropped row still leads on to the next page, but one that lacks the cursor, such as an advert, ends nothing.
+fn note_dropped(last_fields: &mut Vec<Field>, fields: Vec<Field>) {
+    for field in fields.into_iter().filter(|(_, found)| !value::is_missing(found)) {
+        last_fields.retain(|(name, _)| *name != field.0);
+        last_fields.push(field);
+    }
 }
 
-/// The start of a reply, on one line.
-fn opening(reply: &Reply) -> String {
-    let words = reply.text().split_whitespace().scan(0, |length, word| {
-        *length += word.len() + 1;
-        (*length - word.len() <= OPENING_BYTES).then(|| &word[..word.floor_char_boundary(OPENING_BYTES)])
-    });
-    words.collect::<Vec<_>>().join(" ")
+fn is_bare(reply: &Reply) -> bool {
+    matches!(reply.bytes().trim_ascii(), b"" | b"[]" | b"{}" | b"null")
 }
 
 fn filled(template: Option<&Template>, context: &Context) -> Result<Option<String>, Fault> {

@@ -46,13 +46,6 @@ impl StepCompiler<'_> {
             }
             None => {}
         }
-        let reads_own = |expr: &Expr| {
-            let is_own = |name| {
-                form.fields.iter().any(|(field, _)| field == name)
-                    || (form.spread.is_some() && !self.known.vars.contains(name))
-            };
-            expr.uses.row || expr.uses.names.iter().any(is_own)
-        };
         let filter = self.optional(&spec.r#where, "where", uses)?;
         let it = self.known.it.take();
         let next = match &spec.next {
@@ -74,13 +67,20 @@ impl StepCompiler<'_> {
             None => None,
         };
         self.known.it = it;
-        let is_blind = |expr: &Expr| !reads_reply(expr, &form, request_names);
-        let counts = match &next {
-            Some(Next::Url(url)) => is_blind(url),
-            Some(Next::Values(values)) => values.iter().all(|(_, expr)| is_blind(expr)),
-            None => false,
+        let leads: Vec<&Expr> = next.iter().flat_map(Next::expressions).collect();
+        let counts = next.is_some() && !leads.iter().any(|expr| reads_reply(expr, &form, request_names));
+        let leads_by_fields = leads.iter().any(|expr| self.reads_own(expr, &form));
+        let filter_last = filter.as_ref().is_some_and(|filter| self.reads_own(filter, &form));
+        Ok(RowForm { filter_last, filter, next, counts, leads_by_fields, extractor, ..form })
+    }
+
+    /// Whether `expr` may read a field that this step makes.
+    fn reads_own(&self, expr: &Expr, form: &RowForm) -> bool {
+        let is_own = |name| {
+            form.fields.iter().any(|(field, _)| field == name)
+                || (form.spread.is_some() && !self.known.vars.contains(name))
         };
-        Ok(RowForm { filter_last: filter.as_ref().is_some_and(reads_own), filter, next, counts, extractor, ..form })
+        expr.uses.row || expr.uses.names.iter().any(is_own)
     }
 
     pub fn follow(&mut self, form: &mut RowForm, reads: &mut Reads) -> Result<Option<Bounds>, Error> {
@@ -88,7 +88,9 @@ impl StepCompiler<'_> {
         let (place, follow) =
             (self.place.key("follow"), follow.table(|links| FollowSpec { links, ..FollowSpec::default() }));
         let it = self.known.it.take();
-        form.follow = Some(self.expr(&follow.links, &place.key("links"), &mut reads.reply)?);
+        let links = self.expr(&follow.links, &place.key("links"), &mut reads.reply)?;
+        form.leads_by_fields |= self.reads_own(&links, form);
+        form.follow = Some(links);
         self.known.it = it;
         let patterns = |key: &str, patterns: &[String]| {
             let unfit = |n, cause: regex::Error| {
