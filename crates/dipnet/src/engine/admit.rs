@@ -165,6 +165,13 @@ impl Gate {
         match cache::load(pass, work).transpose()? {
             Some((head, body)) => {
                 (work.trace.status, work.trace.bytes) = (Some(head.status), body.len() as u64);
+                if work.task.trail.is_some() && !matches!(work.task.kind, Kind::Index) {
+                    let mut aliases = Vec::new();
+                    if !errand::claim_alias(pass, work, &head.url, &mut aliases) {
+                        work.task.kind = Kind::Revisit;
+                    }
+                    work.aliases = aliases;
+                }
                 match errand::use_reply(pass, work, head, body, true) {
                     // An error page that was kept before the job could tell.
                     Err(Trouble::Fault(fault)) if fault.kind == FaultKind::Content => Ok(Verdict::Send),
@@ -190,7 +197,16 @@ impl Gate {
             task.trail = Some(Box::new(Trail { scope, root: task.position.clone(), followed: false }));
             task.stage().into_iter().for_each(|stage| self.stages.enter(stage));
         }
-        task.mark.map_or(Ok(true), |mark| Ok(links::first_visits(pass, task, &[mark])?[0]))
+        let Some(mark) = task.mark else { return Ok(true) };
+        if step.form.next.is_none() || task.followed() {
+            return Ok(links::first_visits(pass, task, &[mark])?[0]);
+        }
+        // A link may have led to a chain's page first, and the chain must go on through it: once.
+        let firsts = links::first_visits(pass, task, &[mark, !mark])?;
+        if !firsts[0] {
+            task.kind = Kind::Revisit;
+        }
+        Ok(firsts.contains(&true))
     }
 }
 

@@ -63,7 +63,11 @@ fn place<'a>(pass: &'a Pass, work: &Work) -> Option<(&'a Folder, PathBuf)> {
     let (folder, keys) = pass.folder.as_ref().zip(work.keys.as_ref()).filter(|_| is_on(pass))?;
     let headers = work.request.iter().flat_map(|request| &request.headers);
     let headers: Vec<_> = headers.map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-    let render = pass.step(&work.task).render.as_ref().map(|render| (&render.wait_for, render.scroll));
-    let key = mix(&[keys.request, hash(encode(&(headers, render)))]);
+    let (step, settings) = (pass.step(&work.task), &pass.net.settings);
+    let render = step.render.as_ref().map(|render| (&render.wait_for, render.scroll));
+    // A `key` stands for the URL only until the step is edited.
+    let version = step.key.as_ref().map(|_| step.request_version);
+    let cookies = settings.cookies.as_ref().map(|path| path.as_os_str().as_encoded_bytes());
+    let key = mix(&[keys.request, hash(encode(&(headers, render, version, &settings.headers, cookies)))]);
     Some((folder, folder.local(&format!("{STATE}/cache/{key:032x}"))))
 }

@@ -147,7 +147,7 @@ pub(super) fn requests_in(plan: &Plan, task: &Task) -> i64 {
         _ if !plan.steps[task.step].requests => 0,
         Kind::Expand { left, .. } => left,
         Kind::Links { .. } => 0,
-        Kind::Request | Kind::Index | Kind::Broken(..) => 1,
+        Kind::Request | Kind::Revisit | Kind::Index | Kind::Broken(..) => 1,
     }
 }
 

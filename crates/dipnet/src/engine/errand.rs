@@ -1,6 +1,7 @@
 //! One request of a step, in its host's turn: fetch, extract, and write its files as parts.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Instant;
 
@@ -148,15 +149,19 @@ pub(super) async fn send(
     let request = instead.or(work.request.as_ref()).expect("only tasks with a request are sent");
     let is_page = task.trail.is_some() && !matches!(task.kind, Kind::Index);
     let (aliases, refusal) = (Mutex::new(std::mem::take(&mut work.aliases)), Mutex::new(None));
+    let is_anothers = AtomicBool::new(false);
+    let must_yield = |url: &Url| {
+        is_anothers.store(!claim_alias(pass, work, url, &mut aliases.lock()), Relaxed);
+        // A start page that is passed over would take its scope with it.
+        is_anothers.load(Relaxed) && task.followed()
+    };
     let may_follow = |url: &Url| {
         let refused = match task.trail.as_ref().zip(step.follow.as_ref()).filter(|_| is_page) {
             _ if !turn.robots_allow(url) => Some((Some(FaultKind::Robots), "which robots.txt refuses")),
             Some((trail, bounds)) if trail.followed && !bounds.admits(&trail.scope, &normalise(url.clone())) => {
                 Some((Some(FaultKind::Redirect), "which is out of scope"))
             }
-            Some(_) if !claim_alias(pass, work, url, &mut aliases.lock()) => {
-                Some((None, "which is fetched on its own"))
-            }
+            Some(_) if must_yield(url) => Some((None, "which is fetched on its own")),
             _ => None,
         };
         *refusal.lock() = refused.map(|(kind, why)| Ending::Skipped(kind, format!("redirects to {url}, {why}")));
@@ -176,6 +181,9 @@ pub(super) async fn send(
         Some(skipped) => return Ok(Err(skipped)),
         None => sent?,
     };
+    if is_anothers.into_inner() {
+        work.task.kind = Kind::Revisit;
+    }
     turn.saw(&response.head);
     work.trace.status = Some(response.head.status);
     if is_page && !is_wanted(pass, work, &response.head) {
@@ -188,18 +196,19 @@ pub(super) async fn send(
 }
 
 /// Takes a redirect's target as this task's own, unless another task has it.
-fn claim_alias(pass: &Pass, work: &Work, url: &Url, aliases: &mut Vec<u64>) -> bool {
+pub(super) fn claim_alias(pass: &Pass, work: &Work, url: &Url, aliases: &mut Vec<u64>) -> bool {
     let mark = links::mark(work.task.step, url);
     let is_own = work.request.as_ref().is_some_and(|request| links::mark(work.task.step, &request.url) == mark);
-    if is_own || aliases.contains(&mark) || work.task.repair {
+    // What a form leads to depends on the form, whatever its URL.
+    let has_body = work.request.as_ref().is_some_and(|request| !request.body.is_empty());
+    if is_own || has_body || aliases.contains(&mark) || work.task.repair {
         return true;
     }
     let first = links::first_visits(pass, &work.task, &[mark])
         .map_err(|error| pass.halt(error))
         .map_or(true, |firsts| firsts[0]);
     aliases.extend(first.then_some(mark));
-    // A start page that is passed over would take its scope with it.
-    first || !work.task.followed()
+    first
 }
 
 fn is_wanted(pass: &Pass, work: &Work, head: &Head) -> bool {
@@ -257,7 +266,11 @@ fn read_index(work: &Work, reply: Reply) -> Result<Crop, Fault> {
     let asked = work.request.as_ref().map_or(url, |request| &request.url);
     if asked.path() == "/robots.txt" {
         crop.indexes = host::robots::sitemaps(reply.bytes()).iter().filter_map(|link| url.join(link).ok()).collect();
-        crop.indexes.extend(usual_sitemap(asked).filter(|_| crop.indexes.is_empty()));
+        if crop.indexes.is_empty() {
+            // No reply is its source, which marks it as a guess.
+            crop.indexes.extend(usual_sitemap(asked));
+            return Ok(crop);
+        }
     } else {
         match sitemap::read(reply.bytes(), url) {
             Ok(listed) => (crop.links, crop.indexes) = (listed.pages, listed.sitemaps),
@@ -300,8 +313,7 @@ impl Work {
 
     /// An index that nothing said was there.
     fn is_guess(&self) -> bool {
-        let usual = |request: &Outgoing| matches!(request.url.path(), "/robots.txt" | "/sitemap.xml");
-        matches!(self.task.kind, Kind::Index) && self.request.as_ref().is_some_and(usual)
+        matches!(self.task.kind, Kind::Index) && self.task.input.base.is_none()
     }
 
     pub fn count_received(&mut self, pass: &Pass, bytes: usize) {

@@ -87,7 +87,8 @@ impl Crop {
     /// Evaluates the step on a reply, of which only the start is in memory if it was streamed to disk.
     pub fn extract(pass: &Pass, work: &Work, reply: Option<Reply>) -> Result<Self, Trouble> {
         let (step, input) = (pass.step(&work.task), &work.task.input);
-        let Extracted { rows, next, links } = step.extract(input, work.request.as_ref().zip(reply.as_ref()))?;
+        let Extracted { mut rows, next, links } = step.extract(input, work.request.as_ref().zip(reply.as_ref()))?;
+        rows.retain(|_| !matches!(work.task.kind, Kind::Revisit));
         let crop = Self { rows, next, links, reply, ..Self::default() };
         if let Some(reply) = crop.reply.as_ref().filter(|_| step.keeps_bytes) {
             crop.byte_paths(pass, work)?.iter().try_for_each(|path| check_promise(path, reply.bytes()))?;
@@ -195,7 +196,7 @@ impl Crop {
             entry.events.push(Event::Outcome(line));
         }
         let left_something = !self.files.is_empty() || parts.iter().any(|parts| !parts.is_empty());
-        if (left_something || task.page > 0)
+        if (left_something || task.page > 0 || self.next.is_some())
             && let Some(key) = reuse::key_to_store(pass, work, &mut entry)?
         {
             parts.resize(self.rows.len(), Vec::new());
@@ -272,7 +273,8 @@ pub(super) fn pass_on<'a>(
     if let Some(input) = next {
         let (position, trail) = (task.position.clone(), task.trail.clone());
         let page = Task { step: task.step, position, page: task.page + 1, input, home, trail, ..Task::default() };
-        entry.add_child(pass, Task { kind: Kind::Request, ..page });
+        // After a page that was asked for, no memo of the next one holds.
+        entry.add_child(pass, Task { vetted: reply.is_some() && step.follow.is_none(), ..page });
     }
 }
 

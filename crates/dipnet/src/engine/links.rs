@@ -106,10 +106,8 @@ pub(super) fn start_scope(pass: &Pass, task: &Task, url: &Url) -> Scope {
 
 /// A start URL that moves to `www.`, to HTTPS or into its own folder takes the scope with it.
 fn scope_after_redirect(pass: &Pass, task: &Task, scope: &Scope, asked: &Url, landed: &Url) -> Scope {
-    let stayed =
-        crate::extract::follow::Bounds { depth: None, include: Vec::new(), exclude: Vec::new() }.admits(scope, landed);
     let is_folder = landed.path().strip_suffix('/') == Some(asked.path());
-    if stayed && !is_folder { scope.clone() } else { start_scope(pass, task, landed) }
+    if scope.contains(landed) && !is_folder { scope.clone() } else { start_scope(pass, task, landed) }
 }
 
 /// Turns a `Links` task into requests: for at most `room` pages, leaving the others as a new such task.

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, outcome};
 use super::harvest::{Work, pass_on};
 use super::pass::Pass;
 use crate::frontier::{Ledger, Shelf};
-use crate::job::Input;
+use crate::job::{CompiledStep, Input, Keys};
 use crate::output::claim::Holder;
 use crate::output::folder::Folder;
 use crate::output::join::{self, JoinPart, Layout, PartBody};
@@ -40,8 +41,11 @@ pub(super) struct MemoRow {
 pub(super) fn key(pass: &Pass, work: &Work) -> Option<u128> {
     let step = pass.step(&work.task);
     let is_leaf = step.requests && step.children.is_empty() && step.follow.is_none();
-    let keys = work.keys.as_ref().filter(|_| is_leaf && (step.saves || !step.joins.is_empty()))?;
-    Some(mix(&[keys.request, keys.values, step.version]))
+    work.keys.as_ref().filter(|_| is_leaf && (step.saves || !step.joins.is_empty())).map(|keys| key_of(step, keys))
+}
+
+fn key_of(step: &CompiledStep, keys: &Keys) -> u128 {
+    mix(&[keys.request, keys.values, step.version])
 }
 
 pub(super) fn position(work: &Work) -> u128 {
@@ -60,27 +64,41 @@ pub(super) fn key_to_store(pass: &Pass, work: &Work, entry: &mut Entry) -> Resul
     Ok(Some(if is_first { key } else { mix(&[key, position(work)]) }))
 }
 
-/// The request's memo, if all that it left is still there.
+/// The request's memo, if all that it and its next pages left is still there.
 pub(super) fn find(pass: &Pass, work: &Work) -> Result<Option<Memo>, Error> {
     let Some((folder, key)) = pass.folder.as_ref().zip(key(pass, work)).filter(|_| pass.reuses) else {
         return Ok(None);
     };
-    let stored = |key| pass.frontier.memo(key)?.map(|bytes| Memo::decode(&bytes)).transpose();
-    let Some(mut memo) = stored(key)? else { return Ok(None) };
-    if memo.position != position(work)
-        && let Some(own) = stored(mix(&[key, position(work)]))?
-    {
-        memo = own;
+    let Some(memo) = stored(pass, work, key)? else { return Ok(None) };
+    let is_whole = memo.is_usable(pass, folder)? && (work.task.page > 0 || chain_is_usable(pass, folder, work, &memo)?);
+    Ok(is_whole.then_some(memo))
+}
+
+fn stored(pass: &Pass, work: &Work, key: u128) -> Result<Option<Memo>, Error> {
+    let under = |key| pass.frontier.memo(key)?.map(|bytes| Memo::decode(&bytes)).transpose();
+    match under(key)? {
+        Some(memo) if memo.position != position(work) => Ok(under(mix(&[key, position(work)]))?.or(Some(memo))),
+        memo => Ok(memo),
     }
-    for part in memo.rows.iter().flat_map(|row| &row.parts) {
-        if let PartBody::Piece(piece) = &part.body
-            && folder.len(&join::piece_path(pass.job(), piece))? != Some(piece.len)
-        {
-            return Ok(None);
+}
+
+/// Rows move from page to page as a site grows, so old pages and new ones do not fit together.
+/// A page without a memo failed or lay past the end, and the chain goes on from there.
+fn chain_is_usable(pass: &Pass, folder: &Folder, work: &Work, first: &Memo) -> Result<bool, Error> {
+    let (step, mut met) = (pass.step(&work.task), HashSet::default());
+    let (mut next, mut left_something) = (first.next.clone(), first.left_something());
+    while let Some(input) = next.take() {
+        let input = Input { row: work.task.input.row.clone(), ..input };
+        let keys = step.request(&input).and_then(|request| step.keys(&input, Some(&request)));
+        let Some(key) = keys.ok().map(|keys| key_of(step, &keys)).filter(|&key| met.insert(key)) else { break };
+        let Some(memo) = stored(pass, work, key)? else { break };
+        if !memo.is_usable(pass, folder)? {
+            return Ok(false);
         }
+        left_something |= memo.left_something();
+        next = memo.next;
     }
-    // A request made twice in one pass is meant to be made twice.
-    Ok((memo.pass != pass.id() && memo.files_are_there(pass.frontier.ledger(), folder)?).then_some(memo))
+    Ok(left_something)
 }
 
 /// Whether a memo that a pass did not use still describes files, which another job may ask for.
@@ -103,6 +121,22 @@ impl Memo {
     /// No plain memo begins as a zstd frame does: its first path would not be UTF-8.
     fn decode(bytes: &[u8]) -> Result<Self, Error> {
         decode(&uncompressed(bytes)?)
+    }
+
+    fn left_something(&self) -> bool {
+        !self.files.is_empty() || self.rows.iter().any(|row| !row.parts.is_empty())
+    }
+
+    fn is_usable(&self, pass: &Pass, folder: &Folder) -> Result<bool, Error> {
+        for part in self.rows.iter().flat_map(|row| &row.parts) {
+            if let PartBody::Piece(piece) = &part.body
+                && folder.len(&join::piece_path(pass.job(), piece))? != Some(piece.len)
+            {
+                return Ok(false);
+            }
+        }
+        // A request made twice in one pass is meant to be made twice.
+        Ok(self.pass != pass.id() && self.files_are_there(pass.frontier.ledger(), folder)?)
     }
 
     /// A file that its user has edited is still there; one that is empty and should not be is not.

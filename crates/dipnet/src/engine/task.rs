@@ -59,6 +59,8 @@ pub(super) enum Kind {
     Index,
     /// A row that could not be made, such as a list line that cannot be read.
     Broken(FaultKind, String),
+    /// A start page or a next page whose rows another task gives. It is read for its links and its next page.
+    Revisit,
 }
 
 /// A task's part in a crawl.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -19,7 +20,7 @@ const MOST_EQUAL_NAMES: usize = 32;
 const MOST_NESTING: usize = 3;
 
 /// The part of the web that a crawl keeps to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Scope {
     host: Arc<str>,
     /// `None` for a scheme's usual port, so that a site's move from http to https stays in scope.
@@ -40,18 +41,21 @@ impl Scope {
         Self { host: site(url).into(), port: url.port(), folder: None }
     }
 
-    /// Equal for equal scopes, in every release.
+    /// Equal for the scopes of one host, in every release.
     pub fn id(&self) -> u64 {
-        let folder = self.folder.as_deref().unwrap_or_default();
-        XxHash3_64::oneshot(format!("{}:{}{folder}", self.host, self.port.unwrap_or(0)).as_bytes())
+        XxHash3_64::oneshot(format!("{}:{}", self.host, self.port.unwrap_or(0)).as_bytes())
     }
 
-    fn contains(&self, url: &Url) -> bool {
+    fn is_on_host(&self, url: &Url) -> bool {
+        site(url) == &*self.host && url.port() == self.port
+    }
+
+    pub fn contains(&self, url: &Url) -> bool {
         let in_folder = |folder: &str| {
             let path = tidy_escapes(url.path());
             path.starts_with(folder) || folder.strip_suffix('/') == Some(&path)
         };
-        site(url) == &*self.host && url.port() == self.port && self.folder.as_deref().is_none_or(in_folder)
+        self.is_on_host(url) && self.folder.as_deref().is_none_or(in_folder)
     }
 }
 
@@ -67,9 +71,27 @@ pub(crate) struct Bounds {
     pub depth: Option<u32>,
     pub include: Vec<Regex>,
     pub exclude: Vec<Regex>,
+    /// The folders of a crawl's start URLs. A page is fetched once, so its links must serve all those of its host.
+    pub starts: HashSet<Scope>,
 }
 
 impl Bounds {
+    /// Takes in a start URL, unless only the server can tell whether it names a folder or a page.
+    pub fn add_start(&mut self, url: &Url) {
+        if url.path().rsplit('/').next().is_some_and(|name| name.is_empty() || name.contains('.')) {
+            self.starts.insert(Scope::folder(url));
+        }
+    }
+
+    fn is_in_scope(&self, scope: &Scope, url: &Url) -> bool {
+        let is_below_a_start = || {
+            let path = format!("{}/", tidy_escapes(url.path()));
+            let mut folders = path.match_indices('/').take(DEEPEST_PATH).map(|(slash, _)| &path[..=slash]);
+            folders.any(|folder| self.starts.contains(&Scope { folder: Some(folder.into()), ..scope.clone() }))
+        };
+        scope.contains(url) || (!self.starts.is_empty() && scope.is_on_host(url) && is_below_a_start())
+    }
+
     /// Whether a link is followed. `include` narrows a folder's scope, and takes the place of a host's.
     pub fn admits(&self, scope: &Scope, url: &Url) -> bool {
         let text = &url[..Position::AfterQuery];
@@ -79,9 +101,9 @@ impl Bounds {
             patterns.iter().any(|pattern| pattern.is_match(text) || (text.contains('%') && pattern.is_match(&shown())))
         };
         let wanted = if self.include.is_empty() {
-            scope.contains(url)
+            self.is_in_scope(scope, url)
         } else {
-            (scope.folder.is_none() || scope.contains(url)) && found(&self.include)
+            (scope.folder.is_none() || self.is_in_scope(scope, url)) && found(&self.include)
         };
         matches!(url.scheme(), "http" | "https") && wanted && !found(&self.exclude)
     }
@@ -187,10 +209,11 @@ mod tests {
             ("a.pdf", "docs", r"\.pdf$", [false, false]),
         ];
         for (link, include, exclude, expected) in cases {
-            let bounds = Bounds { depth: None, include: patterns(include), exclude: patterns(exclude) };
+            let bounds = Bounds { include: patterns(include), exclude: patterns(exclude), ..Bounds::default() };
             assert_eq!([&folder, &host].map(|scope| bounds.admits(scope, &url(link))), expected, "{link}");
         }
-        assert_ne!(folder.id(), host.id());
+        assert_eq!(folder.id(), host.id());
+        assert_ne!(Scope::host(&url("http://a.test/")).id(), Scope::host(&url("http://a.test:81/")).id());
     }
 
     #[test]

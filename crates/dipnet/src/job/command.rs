@@ -166,13 +166,19 @@ impl Given {
         empty.into_iter().chain(self.same_page())
     }
 
+    /// The first `most` URLs of each source.
+    pub fn first_urls(&self, most: usize) -> impl Iterator<Item = String> {
+        let expanded =
+            self.patterns.iter().flat_map(move |pattern| (0..pattern.len()).take(most).map(|n| pattern.get(n)));
+        let listed = self.list.iter().filter_map(|list| list.rows().ok()).flatten().take(most);
+        let listed = listed.filter_map(|(_, row)| Some(row.ok()?.get(&self.column)?.as_str()?.to_owned()));
+        expanded.chain(self.urls.plain.iter().take(most).cloned()).chain(listed)
+    }
+
     /// Tells of URLs, among the first of each source, that differ only after `#`.
     fn same_page(&self) -> Option<String> {
-        let expanded = self.patterns.iter().flat_map(|pattern| (0..pattern.len().min(2)).map(|n| pattern.get(n)));
-        let listed = self.list.iter().filter_map(|list| list.rows().ok()).flatten().take(20);
-        let listed = listed.filter_map(|(_, row)| Some(row.ok()?.get(&self.column)?.as_str()?.to_owned()));
         let mut pages = HashMap::<String, String>::default();
-        expanded.chain(self.urls.plain.iter().take(20).cloned()).chain(listed).find_map(|url| {
+        self.first_urls(20).find_map(|url| {
             let page = url.split('#').next().unwrap_or_default().to_owned();
             let other = pages.insert(page, url.clone()).filter(|other| *other != url)?;
             Some(format!("{other} and {url} differ only after `#`, which is never sent, so they ask for the same page"))

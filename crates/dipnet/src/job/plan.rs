@@ -132,7 +132,7 @@ pub(crate) struct CompiledStep {
     pub(super) source: Arc<Source>,
     pub(super) request: Option<RequestForm>,
     /// With a hash of the job, less its secrets: another job may mean something else by the same key.
-    pub(super) key: Option<(Expr, u128)>,
+    pub key: Option<(Expr, u128)>,
     pub(super) sha256: Option<Template>,
     /// What goes into `Keys::values`.
     pub(super) reads: Uses,
@@ -250,10 +250,14 @@ impl CompiledStep {
     /// A join's path, if this row, or one above it, is enough to tell.
     pub fn join_path(&self, join: usize, input: &Input) -> Option<String> {
         let path = &self.form.joins[join].path;
-        let is_own = |name| self.form.spread.is_some() || self.field_names.contains(name);
-        let is_var = |name: &Arc<str>| self.globals.vars.get(name).is_some() && !self.field_names.contains(name);
-        let unknown =
-            path.uses.reply || path.uses.index || path.uses.names.iter().any(|name| is_own(name) && !is_var(name));
+        let unknown = path.uses.reply || path.uses.index || self.may_set(&path.uses);
         render_path(path, &self.context(input, None)).ok().filter(|_| !unknown)
+    }
+
+    /// Whether one of its fields may be among the values that `uses` names.
+    pub fn may_set(&self, uses: &Uses) -> bool {
+        let spreads = self.form.spread.is_some();
+        let is_own = |name| self.field_names.contains(name) || (spreads && self.globals.vars.get(name).is_none());
+        (uses.row && (spreads || !self.field_names.is_empty())) || uses.names.iter().any(is_own)
     }
 }

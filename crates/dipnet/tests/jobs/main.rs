@@ -1,6 +1,7 @@
 //! The job language, through the public API and against a scripted server.
 
 mod expressions;
+mod links;
 mod mistakes;
 mod paging;
 mod requests;

@@ -1,4 +1,3 @@
-use dipnet::{Crawl, Job, Urls};
 use dipnet_practice_site::scripted::{Answer, Scripted, Seen};
 use serde_json::{Value, json};
 
@@ -126,40 +125,17 @@ async fn a_steps_credentials_stay_home_however_far_next_leads() {
     assert_eq!((sent(&home), sent(&away)), (vec![false, true, true], vec![false, false]));
 }
 
-fn site(request: &Seen) -> Answer {
-    let page = |links: &[&str]| {
-        Answer::html(
-            links.iter().fold("<title>T</title>".to_owned(), |page, link| format!("{page}<a href='{link}'>x</a>")),
-        )
-    };
-    match &*request.path {
-        "/d/" => page(&["a#1", "a#2", "shy", "skip", "data", "mailto:a@b.c"]),
-        "/d/a" => page(&["/d/", "b"]),
-        "/d/b" => page(&["c"]),
-        "/d/shy" => Answer::html("<meta name=robots content=nofollow><a href=hidden>x</a>"),
-        "/d/data" => Answer::json("[]"),
-        _ => Answer::status(404),
-    }
-}
-
 #[tokio::test]
-async fn follow_and_crawl_visit_each_page_once_within_their_bounds() {
-    let server = Scripted::start(site);
-    let paths = |rows: &[Value]| {
-        let mut paths: Vec<_> = rows.iter().map(|row| row["url"].as_str().unwrap().replace(server.url(), "")).collect();
-        paths.sort();
-        paths
-    };
-    let text = "[step.a]\nurl = '{{ site }}/d/'\nfields.url = 'reply.url'\nfollow = { links = \"css('a')\", depth = 2, exclude = \"\\bskip\" }";
-    assert_eq!(paths(&rows(&job(&server, text)).await.unwrap()), ["/d/", "/d/a", "/d/b", "/d/data", "/d/shy"]);
-
-    let start = Urls { plain: vec![server.url().replace("//", "//me:hunter2@") + "/d/#top"], ..Urls::default() };
-    let fields = vec![("links".into(), "css('a') | length".into())];
-    let crawl = Crawl { depth: Some(1), exclude: vec!["skip".into()], fields, ..Crawl::default() };
-    let pages = lines(&run(&Job::crawl(start, crawl)).await.1["pages.jsonl"]);
-    assert_eq!(paths(&pages), ["/d/", "/d/a", "/d/shy"]);
-    assert_eq!(
-        pages[0],
-        json!({ "url": format!("{}/d/", server.url()), "status": 200, "title": "T", "depth": 0, "links": 6 })
-    );
+async fn a_page_that_lacks_fields_or_elements_need_not_be_the_last() {
+    let server = Scripted::start(|request| match &*request.path {
+        "/1" => Answer::html("<h1>Title</h1><p>one</p><li>1</li><a href=2></a>"),
+        "/2" => Answer::html("<p>two</p><a href=3></a>"),
+        "/3" => Answer::html("<p>three</p><li>3</li>"),
+        _ => Answer::html("<hr>"),
+    });
+    let step = "page = 1\n[step.a]\nurl = '{{ site }}/{{ page }}'";
+    let counter = "fields.title = \"css('h1').text\"\nnext.page = 'page + 1'\njoin = { path = 'b', text = \"{{ css('p').text }}\" }";
+    assert_eq!(run(&job(&server, &format!("{step}\n{counter}"))).await.1["b"], "one\ntwo\nthree\n");
+    let cursor = "each = \"css('li')\"\nfields = { n = 'it.text', _to = \"css('a').attr('href')\" }\nnext.page = '_to'";
+    assert_eq!(column(&rows(&job(&server, &format!("{step}\n{cursor}"))).await.unwrap(), "n"), json!(["1", "3"]));
 }

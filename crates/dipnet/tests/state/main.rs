@@ -5,3 +5,4 @@ mod desk;
 mod files;
 mod records;
 mod stored;
+mod updates;

@@ -89,3 +89,10 @@ async fn a_name_that_turns_out_to_be_the_records_is_left_to_them() {
     let refusal = desk.start(&joining).unwrap().finish().await;
     assert!(matches!(&refusal, Err(Error::Usage(text)) if text.contains("both named r.csv")), "{refusal:?}");
 }
+
+#[tokio::test]
+async fn rows_with_a_blank_key_are_not_the_same_row() {
+    let desk = Desk::new("");
+    desk.run(&desk.job("[step.a]\nfor.id = ['', 'x', '', 'x']\nrecords = { path = 'r.jsonl', key = 'id' }")).await;
+    assert_eq!(desk.read("r.jsonl").lines().count(), 3);
+}

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use crate::Error;
 use crate::engine::entry::{Failure, JOINS};
 use crate::engine::pass::Pass;
+use crate::engine::task::Kind;
 use crate::frontier::Packed;
 use crate::output::folder::Folder;
 use crate::output::join::{JoinPart, Joiner, Layout};
@@ -129,21 +130,23 @@ impl Gaps {
         pass.frontier.failures(&mut |_, bytes| {
             let Failure { outcome, task } = decode(bytes)?;
             let named = if outcome.url.is_empty() { outcome.message.unwrap_or_default() } else { outcome.url };
-            let is_below = |step: usize| {
-                std::iter::successors(Some(step), |&step| steps[step].parent).any(|above| above == task.step)
-            };
-            for (index, step) in steps.iter().enumerate().filter(|&(index, _)| is_below(index)) {
+            for (index, step) in steps.iter().enumerate() {
+                let mut way: Vec<usize> = std::iter::successors(Some(index), |&step| steps[step].parent).collect();
+                let Some(top) = way.iter().position(|&above| above == task.step) else { continue };
+                way.truncate(top + 1);
                 for join in 0..step.joins.len() {
-                    match step.join_path(join, &task.input) {
-                        Some(path) => {
-                            let urls = gaps.by_file.entry([name::fold(&path).as_bytes(), &[0]].concat()).or_default();
-                            urls.extend((urls.len() < NAMED_GAPS).then(|| named.clone()));
-                        }
-                        None => {
-                            gaps.by_place.insert(task.position.bytes().to_vec(), named.clone());
-                            if index == task.step && task.page == 0 {
-                                gaps.neighbours.insert(task.position.bytes().to_vec(), [None, None]);
-                            }
+                    let path = step.join_path(join, &task.input);
+                    if let Some(path) = &path {
+                        let urls = gaps.by_file.entry([name::fold(path).as_bytes(), &[0]].concat()).or_default();
+                        urls.extend((urls.len() < NAMED_GAPS).then(|| named.clone()));
+                    }
+                    let is_unexpanded = |at: usize| at != task.step || matches!(task.kind, Kind::Expand { .. });
+                    let uses = &step.form.joins[join].path.uses;
+                    let may_change = |&at: &usize| steps[at].may_set(uses) || (steps[at].expands && is_unexpanded(at));
+                    if path.is_none() || (step.joins[join].is_none() && way.iter().any(may_change)) {
+                        gaps.by_place.insert(task.position.bytes().to_vec(), named.clone());
+                        if index == task.step && task.page == 0 {
+                            gaps.neighbours.insert(task.position.bytes().to_vec(), [None, None]);
                         }
                     }
                 }

@@ -130,7 +130,7 @@ impl Order<'_> {
     fn group(&self, row: &[u8]) -> io::Result<u128> {
         let row = Row::from_json(row).map_err(|fault| io::Error::other(fault.message))?;
         let values: Vec<Value> = self.key.iter().map(|column| row.get(column).cloned().unwrap_or_default()).collect();
-        if values.iter().all(|value| value.is_none() || value.is_undefined()) {
+        if values.iter().all(|value| value.is_none() || value.is_undefined() || value.as_str() == Some("")) {
             return Ok(self.count.into());
         }
         let mut text = Vec::new();

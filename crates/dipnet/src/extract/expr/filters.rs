@@ -152,19 +152,22 @@ fn replacement(with: &str, groups: usize) -> String {
 fn number(text: &str) -> Value {
     static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let sign = r"(?:(?:^|[^0-9A-Za-z])(-)[$¥￥€£]?)?";
-        let continental = r"([0-9]{1,3}(?:\.[0-9]{3})+,[0-9]+)";
+        let with_decimals = r"(?:\.[0-9]{3})+,[0-9]+|(?:[ \xa0][0-9]{3})+,[0-9]{1,2}(?-u:\b)";
+        let whole = r"(?:(?:\.[0-9]{3}){2,}|(?:\xa0[0-9]{3})+)(?-u:\b)";
+        let continental = format!("([0-9]{{1,3}}(?:{with_decimals}|{whole}))");
         let grouped = r"[0-9]{1,3}(?:,[0-9]{3})+(?-u:\b)(?:\.[0-9]+)?|[0-9]{1,3}(?:,[0-9]{3})+[A-Za-z]";
         Regex::new(&format!(r"{sign}(?:{continental}|({grouped}|[0-9]+(?:\.[0-9]+)?|(?-u:\B)\.[0-9]+))")).ok()
     });
     let narrow = |c| match c {
         '０'..='９' | '．' | '－' => char::from_u32(u32::from(c) - 0xFEE0).unwrap_or(c),
         '−' => '-',
+        '\u{202f}' | '\u{2009}' => '\u{a0}',
         _ => c,
     };
-    let text: String = text.chars().map(narrow).collect();
+    let text: String = text.replace("..", "…").replace("….", "…").chars().map(narrow).collect();
     let Some(found) = NUMBER.as_ref().and_then(|regex| regex.captures(&text)) else { return Value::UNDEFINED };
     let part = |group| found.get(group).map_or("", |part| part.as_str());
-    let continental = part(2).replace('.', "").replace(',', ".");
+    let continental = part(2).replace(['.', ' ', '\u{a0}'], "").replace(',', ".");
     let digits = format!("{}{continental}{}", part(1), part(3).replace(|c: char| c == ',' || c.is_alphabetic(), ""));
     (digits.parse::<i64>().map(Value::from))
         .or_else(|_| digits.parse::<i128>().map(Value::from))

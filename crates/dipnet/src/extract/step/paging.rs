@@ -102,7 +102,7 @@ impl Next {
                 let link = found
                     .as_str()
                     .ok_or_else(|| expr.unfit(context, &found, "a URL (for a counter, write `next.page = …`)"))?;
-                let Some(url) = resolve(reply, link) else { return Ok(None) };
+                let Some(url) = resolver(reply)(link) else { return Ok(None) };
                 (next.url, next.base) = (Some(url.into()), Some(reply.head().url.clone()));
             }
             Self::Values(exprs) => {
@@ -125,11 +125,14 @@ fn ends(found: &Value) -> bool {
         || *found == Value::from(false) && !found.is_number()
 }
 
-/// A link on a page, if it leads to another web page.
-pub(super) fn resolve(reply: &Reply, link: &str) -> Option<Url> {
-    let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| reply.encoding().encode(text).0;
-    let url = Url::options().base_url(Some(&reply.head().url)).encoding_override(Some(encode)).parse(link.trim());
-    url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+/// Gives the URL of a link on a page, if it leads to another web page.
+pub(super) fn resolver(reply: &Reply) -> impl Fn(&str) -> Option<Url> {
+    let base = reply.declared_base().unwrap_or_else(|| reply.head().url.clone());
+    move |link| {
+        let encode: &dyn Fn(&str) -> Cow<'_, [u8]> = &|text| reply.encoding().encode(text).0;
+        let url = Url::options().base_url(Some(&base)).encoding_override(Some(encode)).parse(link.trim());
+        url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
 }
 
 fn origin_hash(url: &Url) -> u64 {

@@ -93,6 +93,10 @@ impl RowForm {
             };
             extracted.rows.extend(self.make(context, &mut last_fields)?);
         }
+        if count == 0 && self.leads_by_fields {
+            // A page without elements may still have a cursor.
+            note_dropped(&mut last_fields, self.fields(context).unwrap_or_default());
+        }
         if let Some(reply) = context.reply {
             if self.spread.is_some() {
                 // A key of the server's choosing must not take the place of the request's own `page`.
@@ -162,8 +166,13 @@ impl RowForm {
         let mut read = self.fields.iter().map(|(_, expr)| expr).filter(|expr| expr.uses.body).peekable();
         // On a first page, empty fields point to a wrong expression, which the summary should show.
         let is_later = context.input.paging.is_some();
+        let texts = self.saves.iter().map(|save| &save.text).chain(self.joins.iter().map(|join| &join.text));
+        let mut texts = texts.flatten().filter(|text| text.uses.body);
         context.reply.is_some_and(is_bare)
-            || (is_later && read.peek().is_some() && read.all(|expr| expr.eval(context).is_ok_and(is_blank)))
+            || (is_later
+                && read.peek().is_some()
+                && read.all(|expr| expr.eval(context).is_ok_and(is_blank))
+                && texts.all(|text| text.render_filled(context, Sink::Text).is_err()))
     }
 
     /// Makes one row, unless `where` drops it. `last_fields` gets its fields, for `next` to read.
@@ -256,9 +265,7 @@ impl RowForm {
 
     fn links(&self, context: &Context, reply: &Reply) -> Result<Vec<Url>, Fault> {
         let forbidden = || {
-            let header = reply
-                .header("x-robots-tag")
-                .is_some_and(|tag| tag.split(',').any(|word| word.trim().eq_ignore_ascii_case("nofollow")));
+            let header = reply.header("x-robots-tag").is_some_and(forbids_following);
             self.obeys_nofollow && (header || (reply.is_html() && reply.page().nofollow))
         };
         let follow = match &self.follow {
@@ -276,7 +283,8 @@ impl RowForm {
         };
         let text =
             |link: Value| if value::as_selection(&link).is_some() { value::attribute(&link, "link") } else { link };
-        Ok(links.into_iter().filter_map(|link| paging::resolve(reply, text(link).as_str()?)).collect())
+        let resolve = paging::resolver(reply);
+        Ok(links.into_iter().filter_map(|link| resolve(text(link).as_str()?)).collect())
     }
 }
 
@@ -310,6 +318,17 @@ fn note_dropped(last_fields: &mut Vec<Field>, fields: Vec<Field>) {
         last_fields.retain(|(name, _)| *name != field.0);
         last_fields.push(field);
     }
+}
+
+/// In `X-Robots-Tag`, the rules after a robot's name are for that robot.
+fn forbids_following(tag: &str) -> bool {
+    let mut is_for_us = true;
+    tag.to_ascii_lowercase().split(',').any(|rule| {
+        let takes_value = |name: &str| name.starts_with("max-") || name == "unavailable_after";
+        let named = rule.trim().split_once(':').filter(|(name, _)| !takes_value(name));
+        is_for_us = named.map_or(is_for_us, |(robot, _)| robot == "dipnet");
+        is_for_us && named.map_or(rule, |(_, rule)| rule).trim() == "nofollow"
+    })
 }
 
 fn is_bare(reply: &Reply) -> bool {

@@ -107,6 +107,7 @@ impl StepCompiler<'_> {
             depth: follow.depth,
             include: patterns("include", &follow.include.0)?,
             exclude: patterns("exclude", &follow.exclude.0)?,
+            ..Bounds::default()
         }))
     }
 }

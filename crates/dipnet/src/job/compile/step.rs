@@ -18,6 +18,9 @@ use crate::job::{CompiledStep, Job};
 use crate::stored::{hash, mix};
 use crate::{Error, Robots, Settings};
 
+/// The start URLs of a list or a range whose folders are open to all of a crawl. Reading more would delay it.
+const SHARED_STARTS: usize = 10_000;
+
 /// Keys that decide which requests are made, and not what one of them gives.
 const UNVERSIONED: [&str; 6] = ["input", "for", "rate", "retries", "idempotent", "records"];
 const NEED_A_URL: [&str; 14] = [
@@ -82,7 +85,12 @@ impl StepCompiler<'_> {
         self.known.no_reply = (!requests).then_some("the step has no `url`");
         let mut form = self.rows(&request_names, &mut reads)?;
         let crawl = if let Some(Verb::Crawl(crawl)) = verb { Some(crawl) } else { None };
-        let follow = self.follow(&mut form, &mut reads)?;
+        let mut follow = self.follow(&mut form, &mut reads)?;
+        if let (Some(bounds), Some(Rows::Command(given))) = (&mut follow, &source.rows)
+            && given.count() > 1
+        {
+            given.first_urls(SHARED_STARTS).filter_map(|url| url.parse().ok()).for_each(|url| bounds.add_start(&url));
+        }
         if let Some(crawl) = crawl {
             (form.follow, form.page) = (None, Some(PageForm { save: crawl.save, markdown: crawl.markdown }));
         }
