@@ -13,6 +13,7 @@ mod outage;
 mod pace;
 mod queue;
 mod quota;
+mod relapses;
 mod retry;
 pub(crate) mod robots;
 mod round;

@@ -20,6 +20,8 @@ pub(super) enum Symptom {
     /// It took the request and sent nothing, as a bad URL can also cause.
     Silent,
     Refusing,
+    /// A proxy says that the server behind it fails, as a bad URL can also cause.
+    Relayed,
     /// It asks for a longer wait than is allowed.
     Barred,
 }
@@ -37,11 +39,22 @@ pub(super) struct Outage {
     latest: Seconds,
     /// Attempts that have failed since patience ran out.
     overdue: u32,
+    /// All points to an allowance that is used up.
+    pub is_spent: bool,
 }
 
 impl Outage {
     pub fn new(now: Seconds, symptom: Symptom) -> Self {
-        Self { since: now, symptom, witnesses: 0, late_witnesses: 0, rounds: 1, latest: now, overdue: 0 }
+        Self {
+            since: now,
+            symptom,
+            witnesses: 0,
+            late_witnesses: 0,
+            rounds: 1,
+            latest: now,
+            overdue: 0,
+            is_spent: false,
+        }
     }
 
     /// Counts a failed attempt that left at `sent`; `is_witness` if its request had not failed before.
@@ -61,7 +74,9 @@ impl Outage {
         let own = backoff_total(retries);
         let patience = match self.symptom {
             Symptom::Barred => 0.0,
-            Symptom::Refusing if has_served && self.late_witnesses > 1 => own.max(CLOSED).min(max_wait),
+            Symptom::Refusing if has_served && (self.is_spent || self.late_witnesses > 1) => {
+                own.max(CLOSED).min(max_wait)
+            }
             Symptom::Refusing => (1.0 + 5.0 * own).max(2.0 * survived.unwrap_or(0.0)).min(max_wait),
             _ if has_served => own.max(RESTART),
             _ => own,
@@ -79,7 +94,8 @@ impl Outage {
 
     /// Enough different requests have failed to blame the host.
     pub fn is_general(&self) -> bool {
-        self.witnesses >= if self.symptom == Symptom::Silent { 3 * WITNESSES } else { WITNESSES }
+        self.witnesses
+            >= if matches!(self.symptom, Symptom::Silent | Symptom::Relayed) { 3 * WITNESSES } else { WITNESSES }
     }
 
     /// Patience has run out.
@@ -89,14 +105,20 @@ impl Outage {
 
     /// Each further failure speaks for all the requests that wait.
     pub fn is_hopeless(&self) -> bool {
-        self.is_general() && self.overdue > if self.symptom == Symptom::Refusing { LAST_CHANCES } else { 0 }
+        let bearable = match self.symptom {
+            Symptom::Refusing => LAST_CHANCES,
+            // Such replies come at once, so each request may as well use its own retries.
+            Symptom::Relayed => u32::MAX,
+            _ => 0,
+        };
+        self.is_general() && self.overdue > bearable
     }
 
     /// If the host is only to be probed, one request at a time: when the next may leave.
     pub fn next_probe(&self) -> Option<Seconds> {
         if self.is_hopeless() {
             Some(0.0)
-        } else if self.is_general() && self.symptom != Symptom::Refusing {
+        } else if self.is_general() && self.symptom != Symptom::Refusing && !self.is_overdue() {
             Some(self.latest + (self.length() / 2.0).clamp(0.1, 1.0))
         } else {
             None
@@ -111,6 +133,11 @@ impl Outage {
     /// More than the moment for which a rate limit refuses.
     pub fn is_lasting(&self) -> bool {
         self.rounds > 2 && self.length() > 1.0
+    }
+
+    /// A request that is tried again and again would use up its retries. Refusals use none.
+    pub fn puts_retries_aside(&self) -> bool {
+        self.is_lasting() && self.symptom != Symptom::Refusing
     }
 
     /// Probes come from both ends of the queue in turn, lest a run of bad URLs pass for a dead host.

@@ -234,7 +234,8 @@ impl Pace {
             climb
         } else if episode.wait > 0.0 {
             self.round = None;
-            may_be_chance = episode.cuts == 1;
+            // One request for each wait is what a slow bucket gives.
+            may_be_chance = episode.cuts == 1 && whole.size >= 2.0;
             Climb::after_wait(self.climb, &episode, whole)
         } else {
             let climb = Climb::after(self.climb, &episode, sample);

@@ -1,5 +1,6 @@
 //! One host's waiting requests.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use super::Seconds;
@@ -36,6 +37,17 @@ pub(super) enum Place {
     Within,
     Back,
 }
+
+/// Which of a lane's requests is taken.
+#[derive(Clone, Copy)]
+pub(super) enum Pick {
+    First,
+    LastUntried,
+    MostRefused,
+}
+
+/// How many requests at an end of a lane are looked at for a pick.
+const REACH: usize = 256;
 
 pub(super) struct Queue<J> {
     /// Highest priority first.
@@ -82,9 +94,20 @@ impl<J> Queue<J> {
     }
 
     /// A request from the first lane that is due. It uses no turn until [`Queue::sent`].
-    pub fn pop(&mut self, now: Seconds, from_back: bool) -> Option<Entry<J>> {
+    pub fn pop(&mut self, now: Seconds, pick: Pick) -> Option<Entry<J>> {
         let at = self.lanes.iter().position(|(terms, lane)| !lane.is_empty() && self.due_on(terms) <= now)?;
-        if from_back { self.lanes[at].1.pop_back() } else { self.lanes[at].1.pop_front() }
+        let lane = &mut self.lanes[at].1;
+        let (places, is_untried) = (0..lane.len(), |&place: &usize| lane[place].tries.is_untried());
+        let place = match pick {
+            Pick::First => return lane.pop_front(),
+            Pick::LastUntried => places.rev().take(REACH).find(is_untried).or(Some(lane.len() - 1)),
+            Pick::MostRefused => places.take(REACH).min_by_key(|&place| Reverse(lane[place].tries.refusals)),
+        };
+        lane.remove(place.unwrap_or(0))
+    }
+
+    pub fn has_untried(&self) -> bool {
+        self.lanes.iter().flat_map(|(_, lane)| lane.iter().rev().take(REACH)).any(|entry| entry.tries.is_untried())
     }
 
     pub fn sent(&mut self, terms: &Terms, now: Seconds) {

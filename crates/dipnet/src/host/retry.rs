@@ -37,7 +37,9 @@ pub(super) enum Company {
     /// It refuses about this share of all requests, and has served some since this one was last refused.
     Mixed(f64),
     /// It has served nothing since this one was last refused.
-    Closed { overdue: bool },
+    Closed,
+    /// Patience with it has run out. If it once served, a request still gets its own retries.
+    Overdue { has_served: bool },
 }
 
 impl Tries {
@@ -75,8 +77,8 @@ impl Tries {
         match company {
             Company::None => return self.spend(self.retries),
             Company::Unrefused => return self.spend(self.retries.max(3)),
-            Company::Closed { overdue: true } => return None,
-            Company::Closed { overdue: false } => {}
+            Company::Overdue { has_served } if !has_served || self.refusals > self.retries => return None,
+            Company::Closed | Company::Overdue { .. } => {}
             Company::Mixed(share) => {
                 self.strikes += 1;
                 let explicable = (BAD_LUCK.ln() / share.min(0.9).ln()).min(MOST_STRIKES);

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::outage::{Outage, Symptom};
 use super::pace::{Pace, Sent};
-use super::queue::{Entry, Place, Queue, Terms};
+use super::queue::{Entry, Pick, Place, Queue, Terms};
 use super::quota::{Announced, Quota};
+use super::relapses::Relapses;
 use super::retry::{Company, Tries};
 use super::scheduler::Limits;
 use super::spacing::Spacing;
@@ -13,8 +14,10 @@ use super::{HostKey, Seconds};
 use crate::FaultKind;
 use crate::fault::{Fault, Retry};
 
-/// What a limit refuses passes later. After this many relapses in a row, the URLs are at fault and not the pace.
-const RELAPSES: u32 = 5;
+/// The strikes after which a request waits behind all others.
+const OUT_OF_LUCK: u32 = 5;
+/// A host that has served this many requests is known to work.
+const ESTABLISHED: u64 = 8;
 
 /// What an attempt learned, apart from its result.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,8 +55,9 @@ pub(super) struct Host<J> {
     refused: u64,
     /// The recent share of first attempts that were refused.
     refused_share: f64,
-    /// Third and later refusals of a request, with others served in between, since a refused request was last served.
-    relapses: u32,
+    relapses: Relapses,
+    /// Counts the times that probing began.
+    episodes: u32,
 }
 
 impl<J> Host<J> {
@@ -75,7 +79,8 @@ impl<J> Host<J> {
             last_served: 0.0,
             refused: 0,
             refused_share: 0.0,
-            relapses: 0,
+            relapses: Relapses::default(),
+            episodes: 0,
         }
     }
 
@@ -102,15 +107,28 @@ impl<J> Host<J> {
         self.pace.due().max(self.quota.due(in_flight))
     }
 
-    /// Once a probe is refused, the next come from the far end, lest a run of bad URLs pass for a host that is shut.
+    /// Probes vary, lest bad URLs, or ones that are served only when asked again, pass for a host that is shut.
     pub fn pop(&mut self, now: Seconds) -> Option<Entry<J>> {
-        self.queue.pop(now, self.pace.cuts() > 1 || self.outage.as_ref().is_some_and(Outage::probes_far_end))
+        let pick = match self.pace.cuts() {
+            0 if self.outage.as_ref().is_some_and(Outage::probes_far_end) => Pick::LastUntried,
+            0 => Pick::First,
+            cuts => {
+                self.episodes += u32::from(cuts == 1);
+                if (self.episodes + cuts).is_multiple_of(2) { Pick::LastUntried } else { Pick::MostRefused }
+            }
+        };
+        self.queue.pop(now, pick)
     }
 
     /// Queues a request again, ahead of those that have not been tried unless the host is failing them all.
     pub fn requeue(&mut self, entry: Entry<J>) {
-        let failing = self.outage.as_ref().is_some_and(Outage::is_lasting);
-        self.queue.push(entry, if failing { Place::Within } else { Place::Front });
+        let place = match &self.outage {
+            Some(outage) if outage.puts_retries_aside() => Place::Within,
+            // At the front it may always follow the request that took a slow host's last token.
+            _ if entry.tries.strikes >= OUT_OF_LUCK => Place::Back,
+            _ => Place::Front,
+        };
+        self.queue.push(entry, place);
     }
 
     /// Uses a turn.
@@ -154,6 +172,9 @@ impl<J> Host<J> {
                 let symptom = if fault.retry == Retry::Unsent { Symptom::Unreachable } else { Symptom::Silent };
                 self.fail(now, sent, tries, symptom, limits);
             }
+            Retry::Passing if matches!(fault.status, Some(502 | 504)) && self.served >= ESTABLISHED => {
+                self.fail(now, sent, tries, Symptom::Relayed, limits);
+            }
             Retry::Passing => self.outage = None,
             _ => {}
         }
@@ -181,14 +202,14 @@ impl<J> Host<J> {
             if outage.next_probe().is_some() {
                 self.pace.window.release();
             }
-            if self.relapses >= RELAPSES && tries.refusals == 0 && outage.is_lasting() {
+            if self.relapses.blame_urls() && tries.refusals == 0 && outage.is_lasting() {
                 self.pace.abandon();
             }
         }
         if tries.refusals == 0 {
             self.note_first_attempt(false);
         } else {
-            self.relapses = 0;
+            self.relapses.disprove();
         }
         self.pace.served(now, sent);
     }
@@ -227,28 +248,38 @@ impl<J> Host<J> {
         let follows_refusal = self.outage.is_some() || is_probe;
         // The refusal of a probe says nothing about its URL.
         let served_since = is_first || self.last_served > tries.refused_at && !is_probe;
+        let is_alone = !is_first && served_since && !follows_refusal;
         tries.refused_at = now;
+        if self.pace.cuts() > 1 && self.queue.has_untried() {
+            // An untried request was refused too, so this one's last refusal was not its own fault.
+            tries.strikes = tries.strikes.saturating_sub(1);
+        }
         if is_first {
             self.refused += 1;
             self.note_first_attempt(true);
-        } else if served_since && tries.strikes >= 2 {
-            self.relapses = self.relapses.saturating_add(1);
-            if self.relapses == RELAPSES {
-                self.pace.abandon();
-            }
+        } else if (is_alone || served_since && tries.strikes >= 2) && self.relapses.add(is_alone) {
+            self.pace.abandon();
         }
         self.fail(now, sent, tries, Symptom::Refusing, limits);
+        if self.has_spent_allowance(fault, tries, served_since)
+            && let Some(outage) = &mut self.outage
+        {
+            outage.is_spent = true;
+        }
         let company = self.company(served_since);
         // A URL that is refused again while others pass says nothing about the host.
-        let is_picky = self.relapses >= RELAPSES && !self.outage.as_ref().is_some_and(Outage::is_lasting);
-        let is_news = (is_first || follows_refusal && self.refused > 1) && (!is_picky || is_first && wait.is_some());
+        let is_picky = self.relapses.blame_urls() && !self.outage.as_ref().is_some_and(Outage::is_lasting);
+        let speaks_for_all =
+            follows_refusal && self.refused > 1 && (is_probe || tries.refusals < 2 || !self.queue.has_untried());
+        let is_news = (is_first || speaks_for_all) && (!is_picky || is_first && wait.is_some());
         // Once patience has run out, slowing down further would only put off the end.
         let is_overdue = self.outage.as_ref().is_some_and(Outage::is_overdue);
         if let Some(wait) = wait.filter(|_| is_news && !is_overdue) {
             self.pace.pause(now + wait);
         }
         // A host that announces its limit leaves nothing to be guessed.
-        if is_news && !is_overdue && !(wait.is_some() && self.quota.is_known()) {
+        let is_announced = wait.is_some() && self.quota.is_known();
+        if is_news && !(is_picky || is_overdue || is_announced) {
             self.pace.refused(now, sent, self.running, wait.unwrap_or(0.0));
         } else {
             self.pace.discount();
@@ -263,6 +294,13 @@ impl<J> Host<J> {
         tries.after_refusal(fault, company).map(|backoff| backoff.max(wait.unwrap_or(0.0)))
     }
 
+    /// Whether a refusal is worth long patience, even if no untried request has shown that the host is shut to all.
+    fn has_spent_allowance(&self, fault: &Fault, tries: &Tries, served_since: bool) -> bool {
+        let is_invited_back = matches!(fault.retry, Retry::Pushback(Some(_))) && self.queue.has_untried();
+        let is_blameless = self.refused > 1 && self.relapses.is_empty() && !served_since && tries.strikes <= 1;
+        self.served >= ESTABLISHED && (is_invited_back || fault.status == Some(429) && is_blameless)
+    }
+
     fn company(&self, served_since: bool) -> Company {
         let overdue = self.outage.as_ref().is_some_and(Outage::is_overdue);
         if self.refused == 1 {
@@ -270,8 +308,10 @@ impl<J> Host<J> {
         } else if served_since && !overdue {
             // Refusals by a limit come in clusters, which their share understates.
             Company::Mixed(self.refused_share.max(if self.pace.is_limited() { 0.3 } else { 0.02 }))
+        } else if overdue {
+            Company::Overdue { has_served: self.served > 0 }
         } else {
-            Company::Closed { overdue }
+            Company::Closed
         }
     }
 }

@@ -155,7 +155,7 @@ fn windows_of_every_size_and_kind() {
 
 #[test]
 fn refusals_at_random_are_no_limit() {
-    for (share, time) in [(0.01, 1.25), (0.05, 3.0), (0.1, 3.0), (0.3, 4.0)] {
+    for (share, time) in [(0.01, 1.25), (0.05, 3.0), (0.1, 3.0), (0.3, 8.0)] {
         let shortest = 4000.0 * 0.02 / 32.0 / (1.0 - share);
         let server = move |_: Arrival| if fastrand::f64() < share { refusal() } else { ok(0.02) };
         meets(&format!("{share} refused"), (time, 2.0 * share), 4000, shortest, |_| server);

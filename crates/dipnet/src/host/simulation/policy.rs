@@ -1,6 +1,6 @@
 //! Turns, retries and giving up.
 
-use super::servers::{Arrival, bucket, fault, ok, refusal, retry_after, status};
+use super::servers::{Arrival, Tells, bucket, fault, ok, refusal, retry_after, status, windows};
 use super::*;
 use crate::FaultKind::{Connect, Content, Timeout, Truncated};
 use crate::fault::Retry::{Never, Passing, Pushback, Stale, Unsent};
@@ -65,12 +65,16 @@ fn pushback_costs_no_result_even_without_retries() {
 
 #[test]
 fn bad_urls_fail_soon_and_slow_little() {
-    let cases: [(Vec<usize>, Answer, Seconds); 7] = [
+    let cases: [(Vec<usize>, Answer, Seconds); 11] = [
+        ((0..10).collect(), refusal(), 8.0),
+        ((0..100).collect(), refusal(), 12.0),
+        ((0..3).collect(), retry_after(1.0), 14.0),
+        ((0..1000).step_by(50).collect(), retry_after(1.0), 30.0),
         (vec![3], refusal(), 0.8),
         (vec![3], retry_after(1.0), 2.2),
         (vec![3, 4, 500, 998, 999], refusal(), 1.5),
         ((0..1000).step_by(20).collect(), refusal(), 3.0),
-        ((990..1000).collect(), refusal(), 1.5),
+        ((990..1000).collect(), status(503, Pushback(None)), 1.5),
         ((400..450).collect(), refusal(), 2.0),
         ((100..900).collect(), refusal(), 2.0),
     ];
@@ -119,7 +123,9 @@ fn a_host_that_serves_nothing_is_given_up() {
 
 #[test]
 fn an_outage_is_waited_out_unless_it_lasts() {
-    for (answer, brief, within) in [(fault(Connect, Unsent), 10.0, 20.0), (refusal(), 60.0, 80.0)] {
+    for (answer, brief, within) in
+        [(fault(Connect, Unsent), 10.0, 20.0), (status(502, Passing), 10.0, 25.0), (refusal(), 60.0, 80.0)]
+    {
         let away = |length: Seconds| {
             pages(5000)
                 .run(0, |it: Arrival| if (1.0..1.0 + length).contains(&it.at) { answer.clone() } else { ok(0.02) })
@@ -127,6 +133,19 @@ fn an_outage_is_waited_out_unless_it_lasts() {
         let (back, gone) = (away(brief), away(1e9));
         assert!(back.failed().is_empty() && back.time() < brief + 25.0, "{:?}: {}", answer.result, back.time());
         assert!(gone.failed().len() > 3000 && gone.time() < within, "{:?}: {}", answer.result, gone.time());
+    }
+}
+
+#[test]
+fn the_last_few_requests_wait_for_an_allowance_to_renew() {
+    assert_eq!(pages(105).run(0, windows(100, 60.0, 0.0, 0.02, Tells::Nothing)).failed(), [0; 0]);
+}
+
+#[test]
+fn urls_that_are_served_only_when_asked_again_are_not_lost() {
+    for (refusals, answer) in [(1, refusal()), (2, refusal()), (1, retry_after(1.0)), (2, retry_after(1.0))] {
+        let record = pages(100).run(0, |it: Arrival| if it.attempt <= refusals { answer.clone() } else { ok(0.02) });
+        assert_eq!(record.failed(), [0; 0], "{refusals} of {:?}", answer.result);
     }
 }
 
