@@ -1,5 +1,7 @@
 //! The start of a run: opening its state, and bringing back what earlier runs left there.
 
+use foldhash::HashSet;
+
 use super::entry::{self, Entry, Failure};
 use super::pass::Pass;
 use super::task::{Position, Task};
@@ -94,7 +96,13 @@ fn restore_cookies(pass: &Pass) -> Result<(), Error> {
             .cookies
             .extend(stored.into_iter().map(|(key, _)| (key, None)).chain([(FILE.into(), now)]));
     } else {
-        pass.net.transport.cookies().apply(stored);
+        let jar = pass.net.transport.cookies();
+        // A program that logs in and then resumes a job has the newer session, unless the job logs in by itself.
+        if !pass.plan.steps.iter().any(|step| step.has_unsafe_method()) {
+            let live: HashSet<String> = jar.changes_since(&mut 0).into_iter().map(|(key, _)| key).collect();
+            stored.retain(|(key, _)| !live.contains(key));
+        }
+        jar.apply(stored);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode;
 use url::Url;
 
 use super::header::parameters;
-use super::sniff::{Content, sniff};
+use super::sniff::{Content, is_message, sniff};
 use super::text;
 use crate::fault::{Fault, FaultKind, Retry};
 
@@ -29,6 +29,7 @@ pub(crate) fn check_promise(path: &str, first_bytes: &[u8]) -> Result<(), Fault>
         (Content::Html, _) => "a web page",
         (Content::Xml, _) => "an XML document",
         (Content::Json, _) => "JSON",
+        (Content::Unknown, promised) if !matches!(promised, "ts" | "svg") && is_message(first_bytes) => "a message",
         _ => return Ok(()),
     };
     let message = format!("expected a .{promised} file, but the server sent {found}; it may want a Referer or a login");

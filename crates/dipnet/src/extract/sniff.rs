@@ -25,7 +25,6 @@ pub(super) enum Content {
 
 pub(super) fn sniff(body: &[u8]) -> Content {
     let start = &body[..body.len().min(WINDOW)];
-    let is_binary = |bytes: &[u8]| bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0E..=0x1A | 0x1C..=0x1F));
     let signed = infer::get(start).filter(|kind| kind.matcher_type() != infer::MatcherType::Text);
     let signed = signed.map(|kind| kind.extension());
     // Decoding a picture as text would cost as much as saving it.
@@ -50,6 +49,17 @@ pub(super) fn sniff(body: &[u8]) -> Content {
         text if opens_json(json::unwrap(text)) => Content::Json,
         _ => Content::Unknown,
     }
+}
+
+fn is_binary(bytes: &[u8]) -> bool {
+    bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0E..=0x1A | 0x1C..=0x1F))
+}
+
+/// Whether a body of no known kind still reads as a server's message: loose markup, a page after a warning, or `null`.
+pub(super) fn is_message(body: &[u8]) -> bool {
+    let start = body[..body.len().min(WINDOW)].trim_ascii();
+    let has = |part: &[u8]| start.windows(part.len()).any(|window| window.eq_ignore_ascii_case(part));
+    !is_binary(start) && (start == b"null" || has(b"<html") || (start.starts_with(b"<") && has(b"</")))
 }
 
 fn opens_json(text: &str) -> bool {

@@ -145,9 +145,12 @@ impl CompiledStep {
 
     /// Whether sending one of its requests twice may do harm.
     pub fn is_unrepeatable(&self) -> bool {
-        let by_method =
-            || self.request.as_ref().is_none_or(|form| form.is_idempotent(&self.context(&Input::default(), None)));
-        !self.idempotent.unwrap_or_else(by_method)
+        self.idempotent.map_or_else(|| self.has_unsafe_method(), |idempotent| !idempotent)
+    }
+
+    /// Whether it may send a POST or a PATCH.
+    pub fn has_unsafe_method(&self) -> bool {
+        self.request.as_ref().is_some_and(|form| !form.is_idempotent(&self.context(&Input::default(), None)))
     }
 
     pub fn expand(&self, given: &Input) -> Result<Expansion, ExpandError> {

@@ -70,7 +70,7 @@ impl Net {
         settings.check()?;
         let transport = Arc::new(Transport::new(&settings)?);
         if let Some(parent) = parent {
-            transport.cookies().apply(parent.transport.cookies().changes_since(&mut 0));
+            transport.cookies().inherit(parent.transport.cookies());
         }
         let threads = match parent.filter(|parent| parent.settings.threads == settings.threads) {
             Some(parent) => parent.threads.clone(),

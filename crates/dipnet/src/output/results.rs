@@ -35,8 +35,8 @@ pub(crate) struct Draft {
 pub(crate) enum DraftKind {
     /// `kept`: under `keep`, the pass whose rows were added to, if there was one.
     Records { complete: bool, kept: Option<Option<u64>> },
-    /// With gaps, a join is named `NAME.part`.
-    Join { gaps: Vec<String> },
+    /// With gaps, a join is named `NAME.part`. `suspects` are failures of unknown file, and its gaps if it has shrunk.
+    Join { gaps: Vec<String>, suspects: Vec<String> },
 }
 
 /// A draft whose name has been noted in the ledger.
@@ -76,7 +76,13 @@ impl Results<'_> {
         let (mut path, mut previous, mut outdated) = (draft.path, None, None);
         let (complete, gaps) = match &draft.kind {
             DraftKind::Records { complete, .. } => (*complete, Vec::new()),
-            DraftKind::Join { gaps } => (gaps.is_empty(), gaps.clone()),
+            DraftKind::Join { gaps, suspects } => {
+                let is_longer =
+                    |old| matches!(old, Ok(Present::Ours(old)) if old.job == self.job && old.rows > draft.rows);
+                let has_shrunk = gaps.is_empty() && !suspects.is_empty() && is_longer(self.present(ledger, &path));
+                let gaps = if has_shrunk { suspects } else { gaps };
+                (gaps.is_empty(), gaps.clone())
+            }
         };
         if matches!(draft.kind, DraftKind::Join { .. }) {
             let unfinished = name::suffixed(&path, ".part");

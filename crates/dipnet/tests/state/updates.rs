@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use dipnet::{Crawl, Job, Urls};
+use dipnet::{Again, Client, Crawl, Job, RunOptions, Urls};
 use dipnet_practice_site::scripted::{Answer, Scripted};
 use serde_json::json;
 
@@ -76,4 +76,38 @@ async fn a_cached_crawl_knows_where_its_redirects_led() {
         desk.run(&job).await;
         assert_eq!(desk.read("pages.jsonl").lines().count(), 2);
     }
+}
+
+#[tokio::test]
+async fn a_join_that_shrinks_beside_a_failure_has_a_gap() {
+    let server = Scripted::start(|request| match (&*request.path, request.attempt) {
+        ("/2", 2) => Answer::status(404),
+        _ => Answer::ok("B"),
+    });
+    let desk = Desk::new(server.url());
+    let job = desk.job(
+        "[step.a]\nfor.n = [1, 2]\nurl = 'SITE/{{ n }}'\nfields.book = 'reply.text'\n\
+         [step.b]\nfrom = 'a'\njoin = { path = '{{ book }}.txt', text = '{{ n }}' }",
+    );
+    desk.run(&job).await;
+    desk.run(&job).await;
+    assert_eq!([desk.read("B.txt"), desk.read("B.txt.part")], ["1\n2\n", "1\n"]);
+}
+
+#[tokio::test]
+async fn a_clients_new_login_beats_the_stored_one() {
+    let server = Scripted::start(|request| match (&*request.path, request.attempt) {
+        ("/login", attempt) => Answer::ok("").header("Set-Cookie", format!("sid={attempt}")),
+        (_, 1) => Answer::status(404),
+        _ => Answer::ok(request.header("cookie").unwrap_or_default()),
+    });
+    let desk = Desk::new(server.url());
+    let job = desk.job("[step.a]\nurl = 'SITE/a'\nsave = 'a.txt'");
+    for again in [Again::Update, Again::RetryFailed] {
+        let (client, mut options) = (Client::new(desk.settings.clone()).unwrap(), RunOptions::default());
+        client.get(&format!("{}/login", server.url())).await.unwrap();
+        (options.out, options.again) = (Some(desk.path("")), again);
+        client.start(&job, options).unwrap().finish().await.unwrap();
+    }
+    assert_eq!(desk.read("a.txt"), "sid=2");
 }

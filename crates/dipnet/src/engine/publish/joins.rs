@@ -18,6 +18,8 @@ use crate::output::sort::Sorter;
 use crate::stored::decode;
 
 const NAMED_GAPS: usize = 20;
+/// Few, since every file holds them.
+const SUSPECTS: usize = 3;
 /// Waiting for the disk once for each of thousands of small joins would cost more than making them again.
 const MOST_SYNCED: usize = 32;
 
@@ -52,7 +54,7 @@ pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -
             rows,
             part: joiner.finish(durable)?,
             synced: durable,
-            kind: DraftKind::Join { gaps: named },
+            kind: DraftKind::Join { gaps: named, suspects: gaps.by_place.values().take(SUSPECTS).cloned().collect() },
         });
         Ok::<(), Error>(())
     };

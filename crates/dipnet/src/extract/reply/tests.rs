@@ -57,7 +57,11 @@ fn names_come_from_the_url_and_extensions_from_the_content() {
 
 #[test]
 fn an_error_page_is_no_picture() {
-    let cases: [(&str, &[u8], bool); 12] = [
+    let cases: [(&str, &[u8], bool); 16] = [
+        ("a.jpg", b"<Error><Code>AccessDenied</Code></Error>", false),
+        ("a.jpg", b"Warning: no such file\n<HTML>", false),
+        ("a.jpg", b"null", false),
+        ("a.ts", b"const page = '<html>'", true),
         ("a.JPG", b"\xef\xbb\xbf\n<html>no hotlinking", false),
         ("a.pdf", b"<script>location='/login'</script>", false),
         ("a.png", b"<h1>\xbd\xfb\xd6\xb9</h1>", false),

@@ -89,10 +89,19 @@ impl Jar {
 
     /// Restores what [`changes_since`](Self::changes_since) gave. These are not reported as changes.
     pub fn apply(&self, changes: impl IntoIterator<Item = Change>) {
+        self.take_in(changes, false);
+    }
+
+    /// Takes over what servers have set in `other`, as if they had set it here.
+    pub fn inherit(&self, other: &Self) {
+        self.take_in(other.changes_since(&mut 0), true);
+    }
+
+    fn take_in(&self, changes: impl IntoIterator<Item = Change>, report: bool) {
         for (key, line) in changes {
             match line.as_deref().and_then(Cookie::from_line) {
-                Some(cookie) => self.put(cookie, false),
-                None => self.store.write().remove(key, false),
+                Some(cookie) => self.put(cookie, report),
+                None => self.store.write().remove(key, report),
             }
         }
     }
