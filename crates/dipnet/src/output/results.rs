@@ -36,7 +36,8 @@ pub(crate) enum DraftKind {
     /// `kept`: under `keep`, the pass whose rows were added to, if there was one.
     Records { complete: bool, kept: Option<Option<u64>> },
     /// With gaps, a join is named `NAME.part`. `suspects` are failures of unknown file, and its gaps if it has shrunk.
-    Join { gaps: Vec<String>, suspects: Vec<String> },
+    /// It is the `only_copy` unless its parts are saved as files too.
+    Join { gaps: Vec<String>, suspects: Vec<String>, only_copy: bool },
 }
 
 /// A draft whose name has been noted in the ledger.
@@ -76,7 +77,7 @@ impl Results<'_> {
         let (mut path, mut previous, mut outdated) = (draft.path, None, None);
         let (complete, gaps) = match &draft.kind {
             DraftKind::Records { complete, .. } => (*complete, Vec::new()),
-            DraftKind::Join { gaps, suspects } => {
+            DraftKind::Join { gaps, suspects, .. } => {
                 let is_longer =
                     |old| matches!(old, Ok(Present::Ours(old)) if old.job == self.job && old.rows > draft.rows);
                 let has_shrunk = gaps.is_empty() && !suspects.is_empty() && is_longer(self.present(ledger, &path));
@@ -98,7 +99,7 @@ impl Results<'_> {
             let differs = old.digest != draft.part.digest;
             let is_anothers = differs && old.job != self.job;
             match draft.kind {
-                DraftKind::Join { .. } => is_anothers && complete,
+                DraftKind::Join { only_copy, .. } => complete && (is_anothers || only_copy && draft.rows < old.rows),
                 DraftKind::Records { .. } if old.complete && (!complete || draft.rows < old.rows) => true,
                 DraftKind::Records { kept, .. } => {
                     kept.map_or(is_anothers, |added_to| differs && old.pass != self.pass && Some(old.pass) != added_to)

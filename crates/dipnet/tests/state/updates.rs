@@ -111,3 +111,14 @@ async fn a_clients_new_login_beats_the_stored_one() {
     }
     assert_eq!(desk.read("a.txt"), "sid=2");
 }
+
+#[tokio::test]
+async fn the_only_copy_of_a_join_outlives_a_shorter_one() {
+    let server = Scripted::start(|request| Answer::json(if request.attempt == 1 { "[1, 2]" } else { "[1]" }));
+    let desk = Desk::new(server.url());
+    let job =
+        desk.job("[step.a]\nurl = 'SITE/'\neach = 'json'\n[step.b]\nfrom = 'a'\njoin = { path = 'b.txt', text = 'x' }");
+    desk.run(&job).await;
+    desk.run(&job).await;
+    assert_eq!([desk.read("b.txt"), desk.read("b.previous.txt")], ["x\n", "x\nx\n"]);
+}

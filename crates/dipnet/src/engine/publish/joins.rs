@@ -41,6 +41,7 @@ pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -
         })
     })?;
     gaps.blame_neighbours();
+    let only_copy = pass.plan.steps.iter().any(|step| !step.joins.is_empty() && !step.saves);
     let mut close = |Open { joiner, folded, shared }: Open<'_>| {
         let mut named = gaps.in_file(&folded, &shared);
         named.extend(joiner.torn.then(|| "a stored part was damaged; running the job again fetches it".to_owned()));
@@ -54,7 +55,11 @@ pub(super) fn draft_all(pass: &Pass, folder: &Folder, drafts: &mut Vec<Draft>) -
             rows,
             part: joiner.finish(durable)?,
             synced: durable,
-            kind: DraftKind::Join { gaps: named, suspects: gaps.by_place.values().take(SUSPECTS).cloned().collect() },
+            kind: DraftKind::Join {
+                gaps: named,
+                suspects: gaps.by_place.values().take(SUSPECTS).cloned().collect(),
+                only_copy,
+            },
         });
         Ok::<(), Error>(())
     };
