@@ -105,12 +105,17 @@ impl Feeder {
         let pass = &self.pass;
         // In this order: a task gives up its seat only after what it did is in the journal.
         let idle = self.backlog.is_empty() && pass.hall.seated() == 0 && pass.journal.lock().is_empty();
-        let lease = pass.frontier.lease(Appetite {
-            most,
-            slots: pass.net.slots,
-            idle_slots: pass.net.hosts.idle_slots(),
-            idle,
-        })?;
+        let appetite = Appetite { most, slots: pass.net.slots, idle_slots: pass.net.hosts.idle_slots(), idle };
+        let mut lease = pass.frontier.lease(appetite)?;
+        // All are checked before any repair starts, or an older receipt could take that repair's part for its own.
+        let recovers = matches!(lease, Lease::Receipts(_));
+        while let Lease::Receipts(receipts) = &lease {
+            pass.folder.iter().try_for_each(|folder| receipt::recover(pass, folder, receipts))?;
+            if pass.stopping() {
+                return Ok(true);
+            }
+            lease = pass.frontier.lease(Appetite { idle: false, ..appetite })?;
+        }
         if let Some(sharing) = pass.frontier.sharing() {
             pass.net.transport.cookies().apply(pass.frontier.cookies()?);
             pass.watch.tally.lock().add(&sharing.news());
@@ -121,16 +126,13 @@ impl Feeder {
                     self.receive(Task::decode(leased.id, &leased.bytes)?, leased.sent, false)?;
                 }
             }
-            Lease::Receipts(receipts) => {
-                self.pass.folder.iter().try_for_each(|folder| receipt::recover(&self.pass, folder, &receipts))?;
-            }
             Lease::Drained => {
                 // All receipts have been acted on, and after a full disk this room may be needed.
                 self.pass.folder.iter().filter(|_| !self.pass.is_shared()).for_each(Folder::discard_old_parts);
                 self.end = Some(End::Drained);
             }
             Lease::Finished => self.end = Some(End::Finished),
-            Lease::Wait => return Ok(false),
+            Lease::Wait | Lease::Receipts(_) => return Ok(recovers),
         }
         Ok(true)
     }

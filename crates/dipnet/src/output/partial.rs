@@ -75,7 +75,7 @@ impl Partial {
         let opened = fs::create_dir_all(journals(folder))
             .and_then(|()| File::options().read(true).append(true).create(true).open(&path));
         let mut journal = opened.map_err(|cause| Error::file("create", &path, &cause))?;
-        if journal.try_lock().is_err() {
+        if !take_lock(&journal) {
             return Ok(None);
         }
         let hidden = format!("{STATE}/partial/{key:032x}.part");
@@ -105,7 +105,7 @@ impl Partial {
     /// Takes up the file that an earlier attempt left under `key`. Unless `trusted`, its bytes are checked.
     pub fn resume(folder: &Folder, key: u128, trusted: bool) -> Option<Self> {
         let mut journal = File::options().read(true).append(true).open(journal_path(folder, key)).ok()?;
-        journal.try_lock().ok()?;
+        take_lock(&journal).then_some(())?;
         let mut bytes = Vec::new();
         journal.read_to_end(&mut bytes).ok()?;
         let (header, stretches) = postcard::take_from_bytes::<Header>(&bytes).ok()?;
@@ -262,6 +262,15 @@ impl Drop for Partial {
         // Failing here only means that a few bytes are fetched again.
         let _ = self.write_journal();
     }
+}
+
+/// False if a twin request holds the journal, or removed it after it was opened here: such a lock keeps nobody out.
+fn take_lock(journal: &File) -> bool {
+    #[cfg(unix)]
+    let is_there = || journal.metadata().is_ok_and(|found| std::os::unix::fs::MetadataExt::nlink(&found) > 0);
+    #[cfg(not(unix))]
+    let is_there = || true;
+    journal.try_lock().is_ok() && is_there()
 }
 
 /// Drops the journal of a file that has its name.
