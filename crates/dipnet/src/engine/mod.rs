@@ -163,6 +163,8 @@ impl Engine {
         };
         let summary = written.and_then(|written| summary::summarise(&self.pass, written, resumed));
         self.pass.frontier.sharing().inspect(|sharing| sharing.leave());
+        // The last holder closes the state. That must be done before the caller hears of the end and runs the job again.
+        wait_while(GRACE / 3, &|| Arc::strong_count(&self.pass) > 1);
         summary
     }
 
@@ -231,17 +233,18 @@ pub(crate) fn internal_error() -> Error {
 
 /// Cancels the run's requests, and waits for them to let go of their files.
 fn end_requests(pass: &Pass) {
-    let wait_while = |longest, condition: &dyn Fn() -> bool| {
-        let began = Instant::now();
-        while condition() && began.elapsed() < longest {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    };
     pass.cancel.cancel();
     wait_while(GRACE, &|| pass.unrepeatable_in_flight.load(SeqCst) > 0 && pass.halted.lock().is_none());
     pass.cancel_all.cancel();
     pass.net.hosts.purge();
     wait_while(GRACE / 3, &|| pass.hall.seated() > pass.journal.lock().unnamed.len());
+}
+
+fn wait_while(longest: Duration, condition: &dyn Fn() -> bool) {
+    let began = Instant::now();
+    while condition() && began.elapsed() < longest {
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 struct EndsEvents(Arc<Watch>);
