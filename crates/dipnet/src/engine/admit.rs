@@ -165,7 +165,7 @@ impl Gate {
         match cache::load(pass, work).transpose()? {
             Some((head, body)) => {
                 (work.trace.status, work.trace.bytes) = (Some(head.status), body.len() as u64);
-                if work.task.trail.is_some() && !matches!(work.task.kind, Kind::Index) {
+                if work.task.is_crawled_page() {
                     let mut aliases = Vec::new();
                     if !errand::claim_alias(pass, work, &head.url, &mut aliases) {
                         work.task.kind = Kind::Revisit;

@@ -147,7 +147,7 @@ pub(super) async fn send(
 ) -> Result<Result<Response, Ending>, Trouble> {
     let (task, step) = (&work.task, pass.step(&work.task));
     let request = instead.or(work.request.as_ref()).expect("only tasks with a request are sent");
-    let is_page = task.trail.is_some() && !matches!(task.kind, Kind::Index);
+    let is_page = task.is_crawled_page();
     let (aliases, refusal) = (Mutex::new(std::mem::take(&mut work.aliases)), Mutex::new(None));
     let is_anothers = AtomicBool::new(false);
     let must_yield = |url: &Url| {

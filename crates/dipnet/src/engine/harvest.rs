@@ -88,7 +88,9 @@ impl Crop {
     pub fn extract(pass: &Pass, work: &Work, reply: Option<Reply>) -> Result<Self, Trouble> {
         let (step, input) = (pass.step(&work.task), &work.task.input);
         let Extracted { mut rows, next, links } = step.extract(input, work.request.as_ref().zip(reply.as_ref()))?;
-        rows.retain(|_| !matches!(work.task.kind, Kind::Revisit));
+        if matches!(work.task.kind, Kind::Revisit) {
+            rows.clear();
+        }
         let crop = Self { rows, next, links, reply, ..Self::default() };
         if let Some(reply) = crop.reply.as_ref().filter(|_| step.keeps_bytes) {
             crop.byte_paths(pass, work)?.iter().try_for_each(|path| check_promise(path, reply.bytes()))?;

@@ -59,7 +59,7 @@ pub(super) enum Kind {
     Index,
     /// A row that could not be made, such as a list line that cannot be read.
     Broken(FaultKind, String),
-    /// A start page or a next page whose rows another task gives. It is read for its links and its next page.
+    /// A page whose rows another task gives. It is read for its links and its next page.
     Revisit,
 }
 
@@ -113,6 +113,11 @@ impl Task {
 
     pub fn followed(&self) -> bool {
         self.trail.as_ref().is_some_and(|trail| trail.followed)
+    }
+
+    /// It is part of a crawl, and neither its robots.txt nor a sitemap.
+    pub fn is_crawled_page(&self) -> bool {
+        self.trail.is_some() && !matches!(self.kind, Kind::Index)
     }
 
     pub fn row_position(&self, row: usize) -> Position {
